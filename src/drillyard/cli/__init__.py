@@ -1,0 +1,54 @@
+"""The `drillyard` command. Each subcommand is a module with `configure(parser)` and `run(arguments)`."""
+
+import argparse
+import importlib
+import io
+import logging
+import sys
+from collections.abc import Sequence
+
+from drillyard import __version__
+from drillyard.errors import DrillyardError
+
+COMMANDS = {
+    "train": "train behaviors, with mlagents-learn's configuration and flags",
+    "check": "validate a configuration and print it with every default filled in",
+    "evaluate": "measure a model's mean return",
+    "clone": "learn a model from demonstrations alone, with no game running",
+    "demo": "inspect or record .demo files",
+    "export": "write a run's newest checkpoint as an .onnx file",
+    "serve": "run a Python scene as a player, like a Unity build",
+    "watch": "watch a model play a Python scene, or play it yourself",
+}
+
+
+def parse(words: Sequence[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="drillyard", description="Reinforcement learning for games.")
+    parser.add_argument("--version", action="version", version=f"drillyard {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if words and words[0] == name:  # Only the chosen command is imported, so that the others cost no time.
+            module = importlib.import_module(f"drillyard.cli.{name}")
+            module.configure(command)
+            command.set_defaults(command=module.run)
+    return parser.parse_args(words)
+
+
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs a command and returns its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows console or pipe may be unable to show a behavior's name.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    logging.basicConfig(format="[%(levelname)s] %(message)s")
+    logging.getLogger("drillyard").setLevel(logging.INFO)
+    arguments = parse(sys.argv[1:] if words is None else words)
+    try:
+        arguments.command(arguments)
+    except DrillyardError as error:
+        if getattr(arguments, "debug", False):
+            raise
+        print(f"drillyard: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0
