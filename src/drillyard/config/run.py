@@ -1,0 +1,128 @@
+"""The settings of a whole run."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PrivateAttr
+
+from drillyard.config.behavior import BehaviorSettings
+from drillyard.config.fields import MAX_INT32, Argument, Bool, Count, Int32, Positive, Real, Section, Text, Whole
+from drillyard.config.names import check_run_id, suggestion
+from drillyard.config.parameters import ParameterSettings
+from drillyard.errors import ConfigError
+
+RunId = Annotated[Text, AfterValidator(check_run_id)]
+Limit = Annotated[Whole, Field(ge=-1)]
+Size = Annotated[Whole, Field(ge=1, le=MAX_INT32)]
+
+
+class EnvSettings(Section):
+    """`env_settings`: which game to run, and how many of it."""
+
+    env_path: Text | None = None
+    """A Unity build, a built-in scene, FILE.py:FUNCTION, gym:ID or pettingzoo:MODULE. Without it, the Editor."""
+    env_args: tuple[Argument, ...] | None = None
+    """Arguments for the build. As a flag, it takes the rest of the line."""
+    base_port: Annotated[Whole, Field(ge=1, le=65535)] = 5005
+    """The first player's port; the others count up from it."""
+    num_envs: Annotated[Whole, Field(ge=1, le=4096)] = 1
+    """Players run at once. More than one needs a build."""
+    num_areas: Size = 1
+    """Training areas in each player, for scenes that replicate theirs."""
+    timeout_wait: Annotated[Whole, Field(ge=1)] = 60
+    """Seconds to wait for a player."""
+    seed: Int32 = -1
+    """Seeds the trainer and the game. -1 draws one."""
+    max_lifetime_restarts: Limit = 10
+    """Restarts allowed for each player. -1 is no limit."""
+    restarts_rate_limit_n: Limit = 1
+    """Restarts allowed for each player within one period. -1 is no limit."""
+    restarts_rate_limit_period_s: Count = 60
+    """That period, in seconds."""
+    float_image_order: Literal["auto", "hwc", "chw"] = "auto"
+    """The order in which uncompressed images arrive. auto goes by the Unity package's version. Not in ML-Agents."""
+
+
+class EngineSettings(Section):
+    """`engine_settings`: how Unity runs."""
+
+    width: Size = 84
+    """The window's width in pixels."""
+    height: Size = 84
+    """The window's height in pixels."""
+    quality_level: Int32 = 5
+    """An index into the project's quality levels."""
+    time_scale: Annotated[Real, Field(gt=0, le=3.4e38)] = 20.0
+    """Game seconds in each real second."""
+    target_frame_rate: Int32 = -1
+    """Frames a second to aim for. -1 is as many as possible."""
+    capture_frame_rate: Int32 = 60
+    """Frames in each game second, however long they take. 0 follows the clock."""
+    no_graphics: Bool = False
+    """Runs builds without rendering. Cameras then see nothing."""
+    no_graphics_monitor: Bool = False
+    """Renders in the first player only."""
+
+
+class CheckpointSettings(Section):
+    """`checkpoint_settings`: where a run is kept, and what it starts from."""
+
+    run_id: RunId = "ppo"
+    """The run's folder within the results folder."""
+    initialize_from: RunId | None = None
+    """A run whose weights this one starts from, at step 0."""
+    load_model: Bool = False
+    """An old name for resume."""
+    resume: Bool = False
+    """Goes on from the run's newest checkpoint."""
+    force: Bool = False
+    """Starts afresh although the run exists."""
+    train_model: Bool = False
+    """Has no effect."""
+    inference: Bool = False
+    """Plays without learning. Needs resume or initialize_from."""
+    results_dir: Text = "results"
+    """The folder that holds all runs."""
+    checkpoint_minutes: Positive = 5.0
+    """The longest time between checkpoints. Not in ML-Agents."""
+
+
+class TorchSettings(Section):
+    """`torch_settings`."""
+
+    device: Text | None = None
+    """Where to learn, such as cpu, cuda or cuda:1. Without it, CUDA if there is one."""
+
+
+class RunSettings(Section):
+    """The top level of the file. Every key is optional."""
+
+    default_settings: BehaviorSettings | None = None
+    """What every behavior starts from, and all that an unlisted one gets."""
+    behaviors: dict[Text, BehaviorSettings] = Field(default_factory=dict)
+    """Settings by Behavior Name, without `?team=`."""
+    env_settings: EnvSettings = Field(default_factory=EnvSettings)
+    """The game."""
+    engine_settings: EngineSettings = Field(default_factory=EngineSettings)
+    """Unity's engine."""
+    environment_parameters: dict[Text, ParameterSettings] = Field(default_factory=dict)
+    """Values that the game reads, by name."""
+    checkpoint_settings: CheckpointSettings = Field(default_factory=CheckpointSettings)
+    """The run's folder."""
+    torch_settings: TorchSettings = Field(default_factory=TorchSettings)
+    """PyTorch."""
+    debug: Bool = False
+    """Logs more, and shows tracebacks."""
+
+    _unlisted: BehaviorSettings | None = PrivateAttr(None)  # What a behavior gets when the file lists none.
+
+    def behavior(self, name: str) -> BehaviorSettings:
+        """The settings for a behavior that the game has announced, with or without its `?team=`."""
+        name = name.partition("?team=")[0]
+        found = self.behaviors.get(name) or self.default_settings or self._unlisted
+        if found is None:
+            raise ConfigError(
+                f"The game has a behavior {name!r}, but the configuration lists only "
+                f"{', '.join(map(repr, self.behaviors))}.{suggestion(name, self.behaviors)} "
+                "Make the Behavior Name in Unity and the entry under 'behaviors' agree, or add 'default_settings'."
+            )
+        return found
