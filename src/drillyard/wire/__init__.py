@@ -1,0 +1,1 @@
+"""Unity's byte formats, in both directions. Nothing here opens a socket or starts a process."""
