@@ -16,6 +16,9 @@ from drillyard.config.behavior import (
     SacHyperparameters,
     SelfPlaySettings,
 )
+from drillyard.config.dump import dump_settings
+from drillyard.config.flags import add_flags, flag_overrides
+from drillyard.config.load import load_settings
 from drillyard.config.parameters import (
     CompletionCriteria,
     ConstantSampler,
@@ -56,4 +59,8 @@ __all__ = [
     "SelfPlaySettings",
     "TorchSettings",
     "UniformSampler",
+    "add_flags",
+    "dump_settings",
+    "flag_overrides",
+    "load_settings",
 ]

@@ -185,7 +185,7 @@ class SelfPlaySettings(Section):
     """How often the opponent is the latest policy rather than one from the pool."""
     initial_elo: Real = 1200.0
     """The rating at the start."""
-    opponents: tuple[Text, ...] = ()
+    opponents: Annotated[tuple[Text, ...], Field(max_length=256)] = ()
     """`.onnx` files that stay in the pool of opponents. Not in ML-Agents."""
 
 

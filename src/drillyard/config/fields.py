@@ -2,12 +2,14 @@
 
 import math
 import os
+import re
 from decimal import Decimal, InvalidOperation
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
-TRUTH = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+TRUE = ("true", "yes", "on", "y", "1")
+FALSE = ("false", "no", "off", "n", "0")
 MAX_INT32 = 2**31 - 1
 
 
@@ -35,21 +37,25 @@ def _real(value: Any) -> float:
 
 def _whole(value: Any) -> int:
     result = number(value)
+    if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", value):
+        raise ValueError("must be a whole number (thousands are written 500000 or 500_000, with no point)")
     if result != result.to_integral_value():
         raise ValueError("must be a whole number")
+    if abs(result) >= 2**63:
+        raise ValueError("must be below 9e18")
     return int(result)
 
 
 def _truth(value: Any) -> bool:
     word = str(value).lower()
-    if word not in TRUTH and word not in ("0", "1"):
+    if word not in TRUE + FALSE:
         raise ValueError("must be true or false")
-    return TRUTH.get(word, word == "1")
+    return word in TRUE
 
 
 def _text(value: Any) -> Any:
-    if isinstance(value, str) and "\0" in value:
-        raise ValueError("must not hold a null character")
+    if isinstance(value, str) and re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", value):
+        raise ValueError("must hold no control character (put a Windows path in single quotes, not double)")
     return str(value) if isinstance(value, os.PathLike | int | float) else value
 
 

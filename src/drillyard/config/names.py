@@ -46,7 +46,7 @@ def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | Non
     return lowered[matches[0]] if matches else None
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append to a message, or nothing."""
-    match = nearest(word, choices)
+    match = nearest(word, choices, cutoff)
     return f" Did you mean {match!r}?" if match else ""

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, PrivateAttr
+from pydantic import AfterValidator, Field
 
 from drillyard.config.behavior import BehaviorSettings
 from drillyard.config.fields import MAX_INT32, Argument, Bool, Count, Int32, Positive, Real, Section, Text, Whole
 from drillyard.config.names import check_run_id, suggestion
+from drillyard.config.obstacles import obstacles
 from drillyard.config.parameters import ParameterSettings
 from drillyard.errors import ConfigError
 
@@ -113,16 +114,20 @@ class RunSettings(Section):
     debug: Bool = False
     """Logs more, and shows tracebacks."""
 
-    _unlisted: BehaviorSettings | None = PrivateAttr(None)  # What a behavior gets when the file lists none.
-
     def behavior(self, name: str) -> BehaviorSettings:
         """The settings for a behavior that the game has announced, with or without its `?team=`."""
         name = name.partition("?team=")[0]
-        found = self.behaviors.get(name) or self.default_settings or self._unlisted
-        if found is None:
+        if name in self.behaviors:
+            return self.behaviors[name]
+        if self.default_settings is None:
+            listed = ", ".join(map(repr, self.behaviors)) or "none"
             raise ConfigError(
-                f"The game has a behavior {name!r}, but the configuration lists only "
-                f"{', '.join(map(repr, self.behaviors))}.{suggestion(name, self.behaviors)} "
+                f"The game has a behavior {name!r}, which the configuration does not list (it lists {listed})."
+                f"{suggestion(name, self.behaviors)} "
                 "Make the Behavior Name in Unity and the entry under 'behaviors' agree, or add 'default_settings'."
             )
-        return found
+        # Defaults that only serve as a base for listed behaviors need not be able to learn on their own.
+        for obstacle in obstacles(self.default_settings, self.checkpoint_settings.inference):
+            if obstacle.fatal:
+                raise ConfigError(f"{name!r} takes default_settings, where {'.'.join(obstacle.key)} {obstacle.message}")
+        return self.default_settings

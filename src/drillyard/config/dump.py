@@ -1,0 +1,40 @@
+"""Settings back to YAML, in the shape of ML-Agents' `configuration.yaml`."""
+
+from typing import Any
+
+from drillyard.config.behavior import RewardSignals
+from drillyard.config.document import write_document
+from drillyard.config.fields import Section
+from drillyard.config.parameters import SamplerSettings
+from drillyard.config.run import RunSettings
+
+ADDITIONS = {"opponents", "float_image_order", "checkpoint_minutes"}  # Left out unless used: ML-Agents lacks them.
+
+
+def dump_settings(settings: RunSettings) -> str:
+    """YAML that loads as the same settings, and that ML-Agents reads too unless an addition of ours is used."""
+    content = _plain(settings)
+    content["environment_parameters"] = content["environment_parameters"] or None
+    if defaults := content["default_settings"]:
+        for behavior in content["behaviors"].values():  # A signal that was switched off must not be inherited again.
+            for signal in defaults["reward_signals"]:
+                behavior["reward_signals"].setdefault(signal, None)
+    return write_document(content)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, RewardSignals):
+        return _plain(value.active())
+    if isinstance(value, Section):
+        fields = type(value).model_fields
+        content = {key: _plain(item) for key, item in value if key not in ADDITIONS or item != fields[key].default}
+        if content.get("trainer_type") == "poca":
+            del content["hyperparameters"]["shared_critic"]  # ML-Agents refuses the key there.
+        if isinstance(value, SamplerSettings):
+            return {"sampler_type": value.sampler_type, "sampler_parameters": content}
+        return content
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    return value
