@@ -124,7 +124,7 @@ class ExchangeDecoder:
 
     def _announce(self, hello: Proto) -> None:
         if hello.communication_version:
-            raise WireError("A second player connected to a port that already has one. Give each its own port.")
+            raise WireError("The player sent a second greeting where an exchange was due.")
         if len(self._announced) + len(hello.brains) > limits.BEHAVIORS:
             raise WireError(f"The player announced more than {limits.BEHAVIORS:,} behaviors, which is the limit.")
         self._announced.update((brain.name, decode_brain(brain)) for brain in hello.brains)
