@@ -59,6 +59,26 @@ class ActionSpec:
             np.zeros((n_agents, self.continuous_size), np.float32), np.zeros((n_agents, self.discrete_size), np.int32)
         )
 
+    def random_action(self, n_agents: int) -> Actions:
+        """Draws uniformly from [-1, 1] and from each branch. As in `mlagents_envs`, `np.random.seed` fixes the draw."""
+        continuous = np.random.uniform(-1, 1, (n_agents, self.continuous_size)).astype(np.float32)
+        discrete = np.empty((n_agents, self.discrete_size), np.int32)
+        for branch, size in enumerate(self.discrete_branches):
+            discrete[:, branch] = np.random.randint(0, size, n_agents, np.int32)
+        return Actions(continuous, discrete)
+
+    @staticmethod
+    def create_continuous(continuous_size: int) -> "ActionSpec":
+        return ActionSpec(continuous_size)
+
+    @staticmethod
+    def create_discrete(discrete_branches: tuple[int, ...]) -> "ActionSpec":
+        return ActionSpec(0, tuple(discrete_branches))
+
+    @staticmethod
+    def create_hybrid(continuous_size: int, discrete_branches: tuple[int, ...]) -> "ActionSpec":
+        return ActionSpec(continuous_size, tuple(discrete_branches))
+
 
 @dataclass(frozen=True, slots=True)
 class BehaviorSpec:

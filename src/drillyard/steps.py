@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
 
@@ -74,6 +74,18 @@ class Actions:
 
     def __getitem__(self, rows: Array | slice) -> Self:
         return type(self)(self.continuous[rows], self.discrete[rows])
+
+    def add_continuous(self, continuous: ArrayLike) -> None:
+        """Replaces the continuous actions, as `mlagents_envs`' `ActionTuple` does."""
+        self.continuous = np.asarray(continuous, np.float32)
+        if not self.discrete.size:
+            self.discrete = np.zeros((*self.continuous.shape[:1], 0), np.int32)
+
+    def add_discrete(self, discrete: ArrayLike) -> None:
+        """Replaces the discrete actions, as `mlagents_envs`' `ActionTuple` does."""
+        self.discrete = np.asarray(discrete, np.int32)
+        if not self.continuous.size:
+            self.continuous = np.zeros((*self.discrete.shape[:1], 0), np.float32)
 
 
 @dataclass(slots=True)

@@ -1,0 +1,75 @@
+"""Games to drive. These names are those of `mlagents_envs`, so that its scripts need change only their imports."""
+
+from drillyard.envs.base_env import (
+    ActionTuple,
+    AgentId,
+    BehaviorName,
+    DecisionStep,
+    DecisionSteps,
+    GroupId,
+    TerminalStep,
+    TerminalSteps,
+)
+from drillyard.envs.environment import Environment
+from drillyard.envs.exception import (
+    UnityActionException,
+    UnityCommunicationException,
+    UnityCommunicatorStoppedException,
+    UnityEnvironmentException,
+    UnityException,
+    UnityObservationException,
+    UnitySideChannelException,
+    UnityTimeOutException,
+    UnityWorkerInUseException,
+)
+from drillyard.envs.side_channels import (
+    EngineConfig,
+    EngineConfigurationChannel,
+    EnvironmentParametersChannel,
+    FloatPropertiesChannel,
+    IncomingMessage,
+    OutgoingMessage,
+    RawBytesChannel,
+    SideChannel,
+    StatsAggregationMethod,
+    StatsSideChannel,
+)
+from drillyard.envs.unity_environment import UnityEnvironment
+from drillyard.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec, ObservationType
+
+__all__ = [
+    "ActionSpec",
+    "ActionTuple",
+    "AgentId",
+    "BehaviorName",
+    "BehaviorSpec",
+    "DecisionStep",
+    "DecisionSteps",
+    "DimensionProperty",
+    "EngineConfig",
+    "EngineConfigurationChannel",
+    "Environment",
+    "EnvironmentParametersChannel",
+    "FloatPropertiesChannel",
+    "GroupId",
+    "IncomingMessage",
+    "ObservationSpec",
+    "ObservationType",
+    "OutgoingMessage",
+    "RawBytesChannel",
+    "SideChannel",
+    "StatsAggregationMethod",
+    "StatsSideChannel",
+    "TerminalStep",
+    "TerminalSteps",
+    "UnityActionException",
+    "UnityCommunicationException",
+    "UnityCommunicatorStoppedException",
+    "UnityEnvironment",
+    "UnityEnvironmentException",
+    "UnityException",
+    "UnityObservationException",
+    "UnitySideChannelException",
+    "UnityTimeOutException",
+    "UnityWorkerInUseException",
+]
