@@ -62,6 +62,8 @@ def read_demos(path: str | Path, spec: BehaviorSpec | None = None, *, floats_hwc
     for file in demo_files(path):
         demos.append(read_demo(file, spec, floats_hwc=floats_hwc))
         spec = demos[0].spec
+    if not any(demo.answered.any() for demo in demos):
+        raise DemoError(f"The demonstration {path} ends before any decision was answered. Record for longer.")
     return demos
 
 
@@ -81,9 +83,9 @@ def read_demo(path: str | Path, spec: BehaviorSpec | None = None, *, floats_hwc:
     if recording.guessed_branches:
         sizes = list(recording.spec.action_spec.discrete_branches)
         logger.warning("%s does not give its actuators' branch sizes. Its actions suggest %s.", path, sizes)
-    steps, actions = _answers(recording, path)
-    if spec:
-        with _naming(path):
+    with _naming(path):
+        steps, actions = _answers(recording)
+        if spec:
             steps.obs = tuple(map(_convert, steps.obs, (sensor.dtype for sensor in spec.observation_specs)))
     return Demonstration(path, recording.behavior, spec or recording.spec, steps, actions)
 
@@ -162,7 +164,7 @@ def _misfit(recorded: BehaviorSpec, wanted: BehaviorSpec) -> str:
     return "; ".join(faults)
 
 
-def _answers(recording: Recording, path: Path) -> tuple[Steps, Actions]:
+def _answers(recording: Recording) -> tuple[Steps, Actions]:
     """Moves each action to the observation that it answered. ML-Agents leaves it one step late."""
     steps, n = recording.steps, len(recording.steps)
     old = "?team=" not in recording.behavior
@@ -179,13 +181,11 @@ def _answers(recording: Recording, path: Path) -> tuple[Steps, Actions]:
     spec = recording.spec.action_spec
     found = recording.actions[source]
     wrong = ~recording.has_action[source] | ((found.discrete < 0) | (found.discrete >= spec.discrete_branches)).any(1)
-    if wrong.any() or not len(source):
-        fault = (
-            f"the action of step {source[wrong.argmax()]} is missing, or outside the branches {list(spec.discrete_branches)}"
-            if len(source)
-            else "it ends before any decision was answered"
+    if wrong.any():
+        raise WireError(
+            f"The action of step {source[wrong.argmax()]} is missing, or outside the branches "
+            f"{list(spec.discrete_branches)}. Record it again."
         )
-        raise DemoError(f"Cannot learn from the demonstration {path}: {fault}. Record it again, or remove it.")
     actions = spec.empty_action(len(steps))
     actions.continuous[answered], actions.discrete[answered] = found.continuous, found.discrete
     return dataclasses.replace(steps, agent=np.zeros_like(steps.agent), group=np.zeros_like(steps.group)), actions

@@ -22,8 +22,9 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAGS = {"str", "int", "float", "bool", "null", "seq", "map"}
 _HINTS = {
     "'\\t'": "YAML does not allow tabs here: use spaces.",
+    "'`'": "Remove the ``` lines that came with the pasted text.",
     "escape": "Within double quotes a backslash is special: put Windows paths in single quotes.",
-    "mapping values": "Check the indentation, and that this line and the one above have ': ' after their keys.",
+    "mapping values": "Check the indentation, and that this key and the one above each have a colon and a plain space.",
     "expected <block end>": "Keys of one section must be indented equally.",
     "expected ':'": "Each key needs a colon and a space after it.",
 }

@@ -48,8 +48,8 @@ def decode_demo(data: bytes, floats_hwc: bool = False, branches: tuple[int, ...]
     start, end = _delimited(data, HEADER_BYTES)
     if end > len(data) or start == end:
         raise WireError("It holds no steps. Was the agent asked for any decision while recording?")
-    if data[start] in (1 << 3, 2 << 3):  # Only the brains of that time have fields 1 and 2, the observations' sizes.
-        raise WireError("Its format is too old, from before ML-Agents 0.12. Record it again with a current package.")
+    if data[start] == 1 << 3 and not _is_pair(data, end):  # Only old brains have field 1, the observation's size.
+        raise WireError("Its format is too old: it is from an early beta of ML-Agents. Record it again.")
     brain = parse(Brain, data[start:end])
     pairs, cut_short = _split_pairs(data, end, header.steps)
     records = [pair.agent_info for pair in pairs]
@@ -89,6 +89,14 @@ def _delimited(data: bytes, at: int) -> tuple[int, int]:
     if at + 5 <= len(data):
         raise WireError(f"It is damaged at byte {at:,}.")
     return len(data), len(data) + 1
+
+
+def _is_pair(data: bytes, at: int) -> bool:
+    """The first format stored bare records, with the observations as floats in field 1."""
+    try:
+        return bool(parse(AgentInfo, parse(DemoPair, data[slice(*_delimited(data, at))]).agent_info).observations)
+    except WireError:
+        return False
 
 
 def _split_pairs(data: bytes, at: int, count: int) -> tuple[list[Proto], bool]:

@@ -47,7 +47,7 @@ class DemoWriter:
         self._put(self._header() + varint(len(brain)) + brain)
 
     def write(self, steps: Steps, actions: Actions) -> None:
-        """Appends rows, in order. Row t of `actions` answers row t of `steps`, and is ignored where that is an ending."""
+        """Appends rows. Row t of `actions` answers row t of `steps`, and is ignored where that is an ending."""
         self._check(steps, actions)
         # The file pairs each record with the action before it, and starts each episode from zeros.
         deciding = ~steps.ended[:, None]
