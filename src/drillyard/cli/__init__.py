@@ -1,6 +1,7 @@
 """The `drillyard` command. Each subcommand is a module with `configure(parser)` and `run(arguments)`."""
 
 import argparse
+import contextlib
 import importlib
 import io
 import logging
@@ -22,6 +23,14 @@ COMMANDS = {
 }
 
 
+class ErrorStream(logging.Handler):
+    """Looks `sys.stderr` up for each message, since the live display replaces it while it is showing."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(OSError):  # A console that has closed must not stop a run from saving.
+            print(self.format(record), file=sys.stderr, flush=True)
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="drillyard", description="Reinforcement learning for games.")
     parser.add_argument("--version", action="version", version=f"drillyard {__version__}")
@@ -39,7 +48,7 @@ def main(words: Sequence[str] | None = None) -> int:
     """Runs a command and returns its exit status."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # A Windows console or pipe may be unable to show a behavior's name.
         sys.stdout.reconfigure(errors="backslashreplace")
-    logging.basicConfig(format="[%(levelname)s] %(message)s")
+    logging.basicConfig(format="[%(levelname)s] %(message)s", handlers=[ErrorStream()])
     logging.getLogger("drillyard").setLevel(logging.INFO)
     arguments = parse(sys.argv[1:] if words is None else words)
     try:

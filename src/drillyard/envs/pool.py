@@ -1,0 +1,163 @@
+"""Several environments driven as one, and restarted when they are lost."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack
+
+from drillyard.config import EngineSettings, EnvSettings
+from drillyard.envs.environment import Environment
+from drillyard.envs.side_channels import (
+    EngineConfig,
+    EngineConfigurationChannel,
+    EnvironmentParametersChannel,
+    SideChannelManager,
+    StatsSideChannel,
+)
+from drillyard.errors import PlayerError, PlayerLostError
+from drillyard.steps import Actions, Exchange, Reply
+
+logger = logging.getLogger(__name__)
+
+HALVES_FROM = 4  # From this many players on, one half simulates while the trainer serves the other.
+
+
+class EditorGoneError(PlayerError):
+    """The Editor left play mode and did not come back, which is how its users stop a run."""
+
+
+class Player:
+    """One start of one environment, with its side channels."""
+
+    def __init__(self, worker: int, serial: int, environment: Environment, engine: EngineSettings) -> None:
+        self.worker = worker
+        self.serial = serial  # Unlike the worker id, it is new after a restart.
+        self.environment = environment
+        self.parameters, self.stats = EnvironmentParametersChannel(), StatsSideChannel()
+        configuration = EngineConfigurationChannel()
+        configuration.set_configuration(EngineConfig(*(getattr(engine, name) for name in EngineConfig._fields)))
+        self.channels = SideChannelManager([configuration, self.parameters, self.stats])
+        self.fresh = True  # Whether the latest exchange is the first since a reset.
+        self.must_reset = False
+        self.arrival: Future[Exchange] | None = None  # The first exchange, while others play on without this one.
+
+    def send(self, actions: Mapping[str, Actions], *, reset: bool = False) -> None:
+        self.fresh = reset
+        self.environment.send(Reply(actions, reset, self.channels.generate_side_channel_messages()))
+
+    def receive(self) -> Exchange:
+        exchange = self.environment.receive()
+        if exchange.side_channel:
+            self.channels.process_side_channel_message(exchange.side_channel)
+        if not self.must_reset:
+            return exchange
+        self.must_reset = False
+        self.send({}, reset=True)
+        return self.receive()
+
+    def receive_in_background(self) -> None:
+        arrival = self.arrival = Future()
+
+        def wait() -> None:
+            try:
+                arrival.set_result(self.environment.receive())
+            except Exception as error:
+                arrival.set_exception(error)
+
+        threading.Thread(target=wait, name="restart", daemon=True).start()
+
+
+class Pool:
+    """Serves its players in a fixed order, so that a run repeats whichever of them is slower."""
+
+    def __init__(self, launch: Callable[[int, int], Environment], env: EnvSettings, engine: EngineSettings) -> None:
+        """`launch(worker id, serial number)` opens an environment without waiting for it."""
+        self.launch, self.settings, self.engine = launch, env, engine
+        self.greet: Callable[[Player], None] = lambda player: None
+        self.on_loss: Callable[[Player], None] = lambda player: None
+        self.launched = 0
+        self.restarts: list[list[float]] = [[] for _ in range(env.num_envs)]
+        self.players: list[Player] = []
+        self.waves = 2 if env.num_envs >= HALVES_FROM else 1
+        self.wave = 0
+        try:
+            for worker in range(env.num_envs):
+                self.players.append(self._launch(worker))
+        except BaseException:
+            self.close()
+            raise
+
+    def _launch(self, worker: int) -> Player:
+        self.launched += 1
+        return Player(worker, self.launched - 1, self.launch(worker, self.launched - 1), self.engine)
+
+    def start(self, greet: Callable[[Player], None], on_loss: Callable[[Player], None]) -> None:
+        """`greet` queues each player's first side-channel messages. `on_loss` is called before a restart."""
+        self.greet, self.on_loss = greet, on_loss
+        for player in self.players:
+            greet(player)
+            player.send({}, reset=True)
+
+    def reset(self) -> None:
+        """Has every player restart its agents, in place of its next exchange."""
+        for player in self.players:
+            player.must_reset = True
+
+    def receive(self) -> list[tuple[Player, Exchange]]:
+        """Waits for the players whose turn it is. Each of those returned is owed a `send`."""
+        self.wave = (self.wave + 1) % self.waves
+        arrivals = []
+        for player in self.players[self.wave :: self.waves]:
+            try:
+                if player.arrival is None:
+                    arrivals.append((player, player.receive()))
+                elif player.arrival.done() or all(other.arrival for other in self.players):
+                    arrivals.append((player, self._rejoin(player, player.arrival)))
+            except PlayerLostError as error:
+                self._restart(player, error)
+        return arrivals
+
+    def _rejoin(self, player: Player, arrival: Future[Exchange]) -> Exchange:
+        while True:
+            try:
+                exchange = arrival.result(timeout=0.2)  # On Windows, Ctrl-C cannot end a wait without a limit.
+            except TimeoutError:
+                continue
+            except PlayerError as error:
+                if self.settings.env_path is None and not isinstance(error, PlayerLostError):
+                    raise EditorGoneError("Play was not pressed again, so the run has stopped.") from error
+                raise
+            player.arrival = None
+            return exchange
+
+    def _restart(self, lost: Player, error: PlayerLostError) -> None:
+        lost.environment.close()
+        if self.settings.env_path is not None:  # A person presses Play, so the Editor needs no limit.
+            self._count_restart(lost.worker, error)
+        self.on_loss(lost)
+        logger.warning("%s\n%s", error, "Restarting it." if self.settings.env_path else "Press Play to go on.")
+        player = self.players[lost.worker] = self._launch(lost.worker)
+        self.greet(player)
+        player.send({}, reset=True)
+        player.receive_in_background()
+
+    def _count_restart(self, worker: int, error: PlayerLostError) -> None:
+        limits, times, now = self.settings, self.restarts[worker], time.monotonic()
+        period = limits.restarts_rate_limit_period_s
+        if 0 <= limits.max_lifetime_restarts <= len(times):
+            limit = f"max_lifetime_restarts allows {limits.max_lifetime_restarts}"
+        elif 0 <= limits.restarts_rate_limit_n <= sum(now - then < period for then in times):
+            limit = f"restarts_rate_limit_n allows {limits.restarts_rate_limit_n} in {period} s"
+        else:
+            times.append(now)
+            return
+        raise PlayerError(
+            f"{error}\nIt was not restarted, since {limit}. Fix the game or raise the limit, and go on with --resume."
+        ) from error
+
+    def close(self) -> None:
+        with ExitStack() as stack:
+            for player in self.players:
+                stack.callback(player.environment.close)

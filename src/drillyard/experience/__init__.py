@@ -1,0 +1,1 @@
+"""From agents' reports to minibatches, with agents as an axis throughout. NumPy only."""

@@ -1,0 +1,100 @@
+"""Finished segments: all that passes from acting to learning."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from drillyard.experience.tape import Columns, ranges
+from drillyard.steps import Array
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Runs of consecutive steps: what a recurrent network sees at once. Without memory each is one step long."""
+
+    start: Array  # [sequences] first row
+    length: Array  # [sequences]
+
+    def __len__(self) -> int:
+        return len(self.start)
+
+    def __getitem__(self, which: Array | slice) -> "Sequences":
+        return Sequences(self.start[which], self.length[which])
+
+    @property
+    def rows(self) -> Array:
+        return ranges(self.start, self.length)
+
+    @property
+    def inside(self) -> Array:
+        """[sequences, longest] bool: where `rows` go when the sequences are laid side by side."""
+        inside: Array = np.arange(self.length.max()) < self.length[:, None]
+        return inside
+
+    def cut(self, width: int) -> "Sequences":
+        """Cuts each into pieces of `width` steps; the last piece may be shorter."""
+        pieces = -(-self.length // width)
+        offset = width * ranges(np.zeros_like(pieces), pieces)
+        return Sequences(self.start.repeat(pieces) + offset, np.minimum(self.length.repeat(pieces) - offset, width))
+
+    def shuffled(self, per_batch: int, rng: np.random.Generator) -> Iterator["Sequences"]:
+        """Yields one epoch of whole batches. As in ML-Agents, the remainder is skipped."""
+        shuffled = self[rng.permutation(len(self))]
+        for end in range(per_batch, len(self) + 1, per_batch):
+            yield shuffled[end - per_batch : end]
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Segments laid end to end after the null row, those of one episode together and in order.
+
+    A segment is its steps and then one more row, for what its last action led to. So a transition is always a row
+    and the one after it. Rows that are only here as somebody's group mate come last.
+
+    | Column | Meaning |
+    |---|---|
+    | `obs_0`, ..., `allowed`, `reward`, `group_reward`, `ended`, `interrupted` | as reported, in `Steps` |
+    | `sent`, `discrete` | the answer to this row, on the game's scale |
+    | `memory`, and the policy's notes | what the policy was given, and what it noted for its learner |
+    | `episode`, `age` | an id that is never reused, and the number of earlier steps in the episode |
+    | `mates`, `mates_reward`, `outlived` | only for groups: see `groups.py` |
+    """
+
+    columns: Columns
+    segments: Sequences
+    living: Array = field(default_factory=lambda: np.zeros(0, np.int64))  # episodes that go on in a later chunk
+
+    def __getitem__(self, name: str) -> Array:
+        return self.columns[name]
+
+    @cached_property
+    def steps(self) -> Array:
+        return self.segments.rows
+
+    @cached_property
+    def final(self) -> Array:
+        """[segments] the row after each segment's last step."""
+        final: Array = self.segments.start + self.segments.length
+        return final
+
+
+class Carry:
+    """A vector per episode, passed on from one chunk to the next. An episode starts from zeros."""
+
+    def __init__(self, size: int) -> None:
+        self.episode = np.array([np.iinfo(np.int64).max])  # The last row is a blank that every search can land on.
+        self.value = np.zeros((1, size), np.float32)
+
+    def get(self, episode: Array) -> Array:
+        place = np.searchsorted(self.episode, episode)
+        return self.value[np.where(self.episode[place] == episode, place, -1)]
+
+    def put(self, episode: Array, value: Array, living: Array) -> None:
+        """Stores the last value given for each episode, and forgets the episodes that are not living."""
+        episode, newest = np.unique(np.concatenate([episode[::-1], self.episode]), return_index=True)
+        keep = np.isin(episode, living)
+        keep[-1] = True
+        self.episode = episode[keep]
+        self.value = np.concatenate([value[::-1], self.value], dtype=np.float32)[newest[keep]]

@@ -1,0 +1,244 @@
+"""How torch's operators are spelt in ONNX opset 9.
+
+`TRANSLATIONS` write ONNX nodes. `DECOMPOSITIONS` restate an operator in simpler torch ones, which are then translated.
+Only the first axis of a tensor may depend on the batch size.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from onnx import TensorProto, helper
+from torch import Tensor
+
+from drillyard.graphs.graph import Graph
+
+
+class UnsupportedError(Exception):
+    """The traced function does something that has no translation."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """One operator call being translated."""
+
+    graph: Graph
+    name_of: Callable[[Tensor], str]
+    result: Tensor
+
+    def add(self, operator: str, *operands: Tensor | float | str, **attributes: Any) -> str:
+        return self.graph.add(operator, *map(self.name, operands), **attributes)
+
+    def name(self, operand: Tensor | float | str) -> str:
+        if isinstance(operand, Tensor):
+            return self.name_of(operand)
+        return operand if isinstance(operand, str) else self.graph.constant(np.array(operand, np.float32))
+
+    def integers(self, values: Sequence[int]) -> str:
+        return self.graph.constant(np.array(values, np.int64))
+
+    def cast(self, x: Tensor | float) -> str:
+        """Names an operand as the result's type; ONNX promotes nothing by itself."""
+        dtype = torch.empty(0, dtype=self.result.dtype).numpy().dtype
+        if not isinstance(x, Tensor):
+            return self.graph.constant(np.array(x, dtype))
+        same = x.dtype == self.result.dtype
+        return self.name(x) if same else self.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
+
+    def reshape(self, x: Tensor | str) -> str:
+        return self.add("Reshape", x, self.integers([-1, *self.result.shape[1:]] if self.result.ndim else []))
+
+
+Translation = Callable[..., str]
+
+
+def _plain(operator: str) -> Translation:
+    return lambda call, *operands: call.add(operator, *operands)
+
+
+def _arithmetic(operator: str) -> Translation:
+    def translate(call: Call, a: Tensor, b: Tensor | float, alpha: float = 1) -> str:
+        return call.add(operator, call.cast(a), call.cast(b) if alpha == 1 else call.add("Mul", call.cast(b), alpha))
+
+    return translate
+
+
+def _reduction(operator: str) -> Translation:
+    def translate(call: Call, x: Tensor, axes: Sequence[int] = (), keepdim: bool = False, dtype: None = None) -> str:
+        chosen = sorted(axis % x.ndim for axis in axes or range(x.ndim))
+        return call.add(operator, call.cast(x), axes=chosen, keepdims=int(keepdim)) if x.ndim else call.name(x)
+
+    return translate
+
+
+def _softmax(operator: str) -> Translation:
+    def translate(call: Call, x: Tensor, axis: int, _: bool) -> str:
+        if axis % x.ndim != x.ndim - 1:  # Opset 9 would flatten the later axes into this one.
+            raise UnsupportedError("softmax over an axis other than the last")
+        return call.add(operator, x, axis=x.ndim - 1)
+
+    return translate
+
+
+def _reshape(call: Call, x: Tensor, *_: object) -> str:
+    return call.name(x) if x.shape == call.result.shape else call.reshape(x)
+
+
+def _transpose(call: Call, x: Tensor, a: int = 0, b: int = -1) -> str:
+    order = list(range(x.ndim))
+    order[a], order[b] = order[b], order[a]
+    return _permute(call, x, order)
+
+
+def _permute(call: Call, x: Tensor, order: Sequence[int]) -> str:
+    order = [axis % x.ndim for axis in order]
+    name = call.name(x)
+    if (earlier := call.graph.nodes.get(name)) and earlier.op_type == "Transpose":
+        name, order = earlier.input[0], [earlier.attribute[0].ints[axis] for axis in order]
+    return name if order == sorted(order) else call.add("Transpose", name, perm=order)
+
+
+def _addmm(call: Call, bias: Tensor | float, a: Tensor, b: Tensor, beta: float = 1) -> str:
+    operands, flags = [], {}
+    for flag, matrix in ("transA", a), ("transB", b):
+        name = call.name(matrix)
+        earlier = call.graph.nodes.get(name)
+        flags[flag] = int(earlier is not None and earlier.op_type == "Transpose")
+        operands.append(earlier.input[0] if earlier and flags[flag] else name)
+    if operands[1] in call.graph.constants:  # The form in which Unity's importers know a dense layer.
+        operands[1], flags["transB"] = call.graph.constant(call.graph.constants[operands[1]].T), 1
+        bias, beta = torch.zeros(b.shape[1]) + beta * bias, 1
+    return call.add("Gemm", *operands, bias, alpha=1.0, beta=float(beta), **flags)
+
+
+def _expand(call: Call, x: Tensor, *_: object) -> str:
+    if x.shape == call.result.shape:
+        return call.name(x)
+    before = (1,) * (call.result.ndim - x.ndim) + tuple(x.shape)
+    grown = [1 if old == new else new for old, new in zip(before, call.result.shape, strict=True)]
+    return call.add("Expand", x, call.integers(grown))
+
+
+def _slice(call: Call, x: Tensor, axis: int = 0, start: int | None = 0, end: int | None = None, step: int = 1) -> str:
+    if step != 1:
+        raise UnsupportedError("a slice with a step")
+    if x.shape == call.result.shape:
+        return call.name(x)
+    start, end, _ = slice(start, end).indices(x.shape[axis])
+    return call.add("Slice", x, axes=[axis % x.ndim], starts=[start], ends=[end])
+
+
+def _pad_slice(call: Call, x: Tensor, shape: Sequence[int], axis: int, start: int, end: int, step: int) -> str:
+    start, end, _ = slice(start, end).indices(shape[axis])
+    pads = np.zeros((2, x.ndim), int)
+    pads[:, axis] = start, shape[axis] - end
+    return call.add("Pad", x, pads=pads.ravel().tolist())
+
+
+def _concat(call: Call, parts: Sequence[Tensor], axis: int = 0) -> str:
+    names = [call.cast(part) for part in parts if part.numel()]
+    return names[0] if len(names) == 1 else call.add("Concat", *names, axis=axis % call.result.ndim)
+
+
+def _clamp(call: Call, x: Tensor, low: Tensor | float | None = None, high: Tensor | float | None = None) -> str:
+    if not isinstance(low, Tensor) and not isinstance(high, Tensor):
+        bounds = {key: float(bound) for key, bound in (("min", low), ("max", high)) if bound is not None}
+        return call.add("Clip", x, **bounds)
+    raised = call.name(x) if low is None else call.add("Max", x, low)
+    return raised if high is None else call.add("Min", raised, high)
+
+
+def _convolution(call: Call, x: Tensor, weight: Tensor, bias: Tensor | None, *options: Any) -> str:
+    strides, padding, dilations, transposed, _, groups = options
+    if transposed:
+        raise UnsupportedError("a transposed convolution")
+    window = {"kernel_shape": weight.shape[2:], "strides": strides, "pads": padding * 2, "dilations": dilations}
+    return call.add("Conv", x, weight, *[] if bias is None else [bias], group=groups, **window)
+
+
+def _max_pool(
+    call: Call, x: Tensor, kernel: list[int], strides: Sequence[int] = (), pads: Sequence[int] = (0, 0)
+) -> str:
+    return call.add("MaxPool", x, kernel_shape=kernel, strides=strides or kernel, pads=[*pads, *pads])
+
+
+TRANSLATIONS: dict[str, Translation] = {
+    **{name: _plain(name.title()) for name in ("abs", "cos", "exp", "log", "neg", "reciprocal", "relu", "sin")},
+    **{name: _plain(name.title()) for name in ("sigmoid", "sqrt", "tanh", "where")},
+    **{name: _arithmetic(name.title()) for name in ("add", "sub", "mul", "div", "pow")},
+    **dict.fromkeys(("view", "_unsafe_view", "squeeze", "unsqueeze"), _reshape),
+    **dict.fromkeys(("alias", "clone", "detach", "_to_copy"), lambda call, x, **_: call.cast(x)),
+    "rsub": lambda call, a, b: call.add("Sub", call.cast(b), call.cast(a)),
+    "minimum": _plain("Min"),
+    "maximum": _plain("Max"),
+    "lt": _plain("Less"),
+    "gt": _plain("Greater"),
+    "logical_not": _plain("Not"),
+    "logical_and": _plain("And"),
+    "clamp": _clamp,
+    "softplus": lambda call, x: call.add("Softplus", x),
+    "leaky_relu": lambda call, x, slope=0.01: call.add("LeakyRelu", x, alpha=slope),
+    "elu": lambda call, x, alpha=1.0: call.add("Elu", x, alpha=float(alpha)),
+    "sum": _reduction("ReduceSum"),
+    "mean": _reduction("ReduceMean"),
+    "_softmax": _softmax("Softmax"),
+    "_log_softmax": _softmax("LogSoftmax"),
+    "argmax": lambda call, x, axis, keepdim=False: call.add("ArgMax", x, axis=axis % x.ndim, keepdims=int(keepdim)),
+    "t": _transpose,
+    "transpose": _transpose,
+    "permute": _permute,
+    "expand": _expand,
+    "slice": _slice,
+    "slice_backward": _pad_slice,
+    "cat": _concat,
+    "addmm": _addmm,
+    "mm": lambda call, a, b: _addmm(call, 0.0, a, b, beta=0),
+    "bmm": _plain("MatMul"),
+    "convolution": _convolution,
+    "max_pool2d_with_indices": _max_pool,
+    "randn_like": lambda call, x, **_: call.add("RandomNormalLike", x, dtype=TensorProto.FLOAT),
+    "multinomial": lambda call, p, count, *_: call.add(
+        "Multinomial", call.add("Log", p), dtype=TensorProto.INT64, sample_size=count
+    ),
+}
+
+
+def _split(x: Tensor, sizes: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    ends = [*range(sizes, x.shape[axis], sizes), x.shape[axis]] if isinstance(sizes, int) else np.cumsum(sizes).tolist()
+    return [x.narrow(axis, start, end - start) for start, end in zip([0, *ends], ends, strict=False)]
+
+
+def _layer_norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Tensor | None, eps: float) -> Any:
+    axes = list(range(-len(shape), 0))
+    mean = x.mean(axes, keepdim=True)
+    centred = x - mean
+    deviation = ((centred * centred).mean(axes, keepdim=True) + eps).sqrt()
+    y = centred / deviation
+    y = y if weight is None else y * weight
+    return y if bias is None else y + bias, mean, deviation.reciprocal()
+
+
+def _silu_backward(gradient: Tensor, x: Tensor) -> Tensor:
+    gate = x.sigmoid()  # ONNX Runtime merges this and x * gate with the same nodes of the forward pass.
+    y = x * gate
+    return gradient * (y + gate - y * gate)
+
+
+DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
+    "silu": lambda x: x * x.sigmoid(),
+    "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
+    "le": lambda a, b: (a > b).logical_not(),
+    "ge": lambda a, b: (a < b).logical_not(),
+    "select": lambda x, axis, index: x.narrow(axis, index, 1).squeeze(axis),
+    "stack": lambda parts, axis=0: torch.cat([part.unsqueeze(axis) for part in parts], axis),
+    "split": _split,
+    "split_with_sizes": _split,
+    "native_layer_norm": _layer_norm,
+    "silu_backward": _silu_backward,
+    "softplus_backward": lambda gradient, x, beta, _: gradient * (x if beta == 1 else beta * x).sigmoid(),
+    "tanh_backward": lambda gradient, y: gradient * (1 - y * y),
+    "sigmoid_backward": lambda gradient, y: gradient * y * (1 - y),
+    "_log_softmax_backward_data": lambda gradient, y, axis, _: gradient - y.exp() * gradient.sum(axis, keepdim=True),
+}

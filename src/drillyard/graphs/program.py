@@ -1,0 +1,74 @@
+"""A torch function of arrays, run by ONNX Runtime where that is faster.
+
+For small networks torch spends most of its time between operators, and holds Python's lock while it does. ONNX
+Runtime runs the traced function, gradients included, in one call that other threads can work beside.
+"""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drillyard.graphs.operators import UnsupportedError
+from drillyard.graphs.tracer import Tracer
+from drillyard.inference import open_session
+from drillyard.steps import Array
+
+Tensors: TypeAlias = Mapping[str, Tensor]
+Function: TypeAlias = Callable[[Tensors], Sequence[Tensor]]
+
+logger = logging.getLogger(__name__)
+
+
+def as_tensors(arrays: Mapping[str, Array], device: torch.device) -> dict[str, Tensor]:
+    return {name: torch.as_tensor(array, device=device) for name, array in arrays.items()}
+
+
+class Program:
+    """`function`, traced on `example`. It reads `weights` where they lie, so it follows their changes in place.
+
+    With `batched`, the first axis of every array may have any length. Raises `UnsupportedError`.
+    """
+
+    def __init__(
+        self, function: Function, weights: Iterable[Tensor], example: Mapping[str, Array], *, batched: bool = False
+    ) -> None:
+        inputs = {name: torch.tensor(array) for name, array in example.items()}
+        live = {f"weight_{index}": weight for index, weight in enumerate(weights)}
+        tracer = Tracer(inputs | live, batched=list(inputs) * batched)
+        results = tracer.run(lambda: function(inputs))
+        self.outputs = [f"output_{index}" for index in range(len(results))]
+        for name, result in zip(self.outputs, results, strict=True):
+            tracer.graph.output(name, tracer.name_of(result), result.detach().numpy().dtype, None)
+        model = tracer.graph.model()
+        used = {name for node in model.graph.node for name in node.input}
+        del model.graph.input[:]
+        model.graph.input.extend(tensor for tensor in tracer.graph.inputs if tensor.name in used)
+        self.inputs = [name for name in inputs if name in used]
+        self.feeds: dict[str, Any] = {name: weight.detach().numpy() for name, weight in live.items() if name in used}
+        self.session = open_session(model.SerializeToString())
+
+    def __call__(self, arrays: Mapping[str, Array]) -> list[Array]:
+        feeds = self.feeds.copy()
+        for name in self.inputs:
+            feeds[name] = arrays[name]
+        results: list[Array] = self.session.run(self.outputs, feeds)
+        return results
+
+
+def checked_program(function: Function, weights: Iterable[Tensor], example: Mapping[str, Array]) -> Program | None:
+    """Returns the function as a program, or None unless that gives torch's own results on the example."""
+    try:
+        program = Program(function, weights, example)
+    except UnsupportedError as error:
+        logger.debug("Torch runs this update, because of %s.", error)
+        return None
+    expected = function(as_tensors(example, torch.device("cpu")))
+    for ours, theirs in zip(program(example), expected, strict=True):
+        if not np.linalg.norm(ours - theirs.detach().numpy()) <= 1e-3 * float(theirs.detach().norm()) + 1e-5:
+            logger.debug("Torch runs this update, because the traced one gives other results.")
+            return None
+    return program

@@ -1,0 +1,74 @@
+"""What the training loop knows of an algorithm."""
+
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import nn
+
+from drillyard.config import BehaviorSettings
+from drillyard.experience.chunk import Chunk
+from drillyard.nets.actor import Actor
+from drillyard.nets.optimizer import Weights
+from drillyard.rewards.mix import Report, Rewards
+from drillyard.specs import BehaviorSpec
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that a learner is built from."""
+
+    spec: BehaviorSpec
+    settings: BehaviorSettings
+    rng: np.random.Generator
+    report: Report
+    demonstrations: Mapping[str, Chunk] = field(default_factory=dict)  # by `demo_path`
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    threads: int = 1  # the most that an update may use
+    stopping: threading.Event = field(default_factory=threading.Event)  # Once it is set, updates end early.
+
+
+class Learner(nn.Module):
+    """Its `state_dict` is all that it needs to go on, once `finish` has returned."""
+
+    chunk_rows: int  # It wants a chunk when more rows than this are finished.
+
+    def __init__(self, setup: Setup, *, squashed: bool = False) -> None:
+        super().__init__()
+        self.setup = setup
+        network = setup.settings.network_settings
+        self.recurrent = network.memory is not None
+        self.sequence_length = network.memory.sequence_length if network.memory else 1
+        self.batch_sequences = max(1, setup.settings.hyperparameters.batch_size // self.sequence_length)
+        self.actor = Actor(setup.spec, network, squashed=squashed).to(setup.device)
+        self.actor_weights = Weights(self.actor.parameters())
+        self.rewards = Rewards(
+            setup.spec,
+            setup.settings.reward_signals,
+            setup.demonstrations,
+            setup.report,
+            setup.device,
+            fixed_shapes=not self.recurrent,
+        )
+
+    def learn(self, chunk: Chunk, step: int) -> None:
+        """Returns when the actor has learned from the chunk. Work that acting does not wait for may go on."""
+        raise NotImplementedError
+
+    def finish(self) -> None:
+        """Waits for the work that `learn` left running."""
+
+    def close(self) -> None:
+        """Ends its threads."""
+
+
+def scheduled(start: float, floor: float, schedule: str, progress: float) -> float:
+    """A linear schedule falls from `start` to `floor`. One that starts below its floor stays where it is."""
+    return start if schedule == "constant" or start < floor else floor + (start - floor) * max(1 - progress, 0)
+
+
+def learning_rate(settings: BehaviorSettings, step: int) -> float:
+    chosen = settings.hyperparameters
+    return scheduled(chosen.learning_rate, 1e-10, chosen.learning_rate_schedule, step / settings.max_steps)

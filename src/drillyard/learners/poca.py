@@ -1,0 +1,29 @@
+"""MA-POCA (Cohen et al. 2022): PPO with a critic that sees the whole group, and a counterfactual baseline."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from drillyard.experience.chunk import Chunk
+from drillyard.experience.tape import NULL_ROW, Columns
+from drillyard.learners.ppo import Ppo
+from drillyard.nets.critics import GroupCritic
+
+
+class Poca(Ppo):
+    ESTIMATES: ClassVar = [*Ppo.ESTIMATES, (0.25, "Losses/Baseline Loss", "Policy/{} Baseline Estimate")]
+    critic: GroupCritic
+
+    def make_critic(self) -> GroupCritic:
+        return GroupCritic(self.setup.spec, self.setup.settings.network_settings, len(self.rewards))
+
+    def outcomes(self, chunk: Chunk) -> Columns:
+        columns = super().outcomes(chunk)
+        columns["extrinsic"] += chunk["mates_reward"]
+        # An agent that leaves early is bootstrapped from its mates' prospects, and so shares in what they earn later.
+        columns["done"] *= ~np.roll(chunk["outlived"], -1)
+        return columns
+
+    def targets(self, chunk: Chunk, raw: Columns) -> Columns:
+        self.critic.most_agents.clamp_(min=1 + int((chunk["mates"] != NULL_ROW).sum(1).max()))
+        return super().targets(chunk, raw)

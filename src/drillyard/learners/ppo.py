@@ -1,0 +1,189 @@
+"""Proximal policy optimisation (Schulman et al. 2017).
+
+Unless the critic shares the actor's body, the two have no weights in common, and Adam treats each weight by itself.
+So they can learn apart with the same result, and the critic does so in the background: nothing reads it until the
+next chunk.
+"""
+
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from drillyard.config import OnPolicyHyperparameters
+from drillyard.experience.chunk import Chunk, Sequences
+from drillyard.experience.returns import lambda_returns
+from drillyard.experience.tape import Columns
+from drillyard.experience.transitions import minibatch, outcomes, pick
+from drillyard.graphs.program import Tensors
+from drillyard.learners.cloning import Cloning
+from drillyard.learners.learner import Learner, Setup, learning_rate, scheduled
+from drillyard.learners.values import Appraiser
+from drillyard.nets.critics import Critic, ValueCritic
+from drillyard.nets.layers import join
+from drillyard.nets.optimizer import Losses, Optimizer, Weights
+from drillyard.steps import Array
+
+
+def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> Tensor:
+    """min(r A, clamp(r, 1 - epsilon, 1 + epsilon) A), which is min(r A, A + epsilon |A|)."""
+    gain, cap = log_ratio.exp() * advantage, advantage + epsilon * advantage.abs()
+    return torch.where(gain < cap, gain, cap)
+
+
+class Ppo(Learner):
+    # For each of the critic's estimates: the weight and tag of its loss, and the tag of its mean.
+    ESTIMATES: ClassVar = [(0.5, "Losses/Value Loss", "Policy/{} Value Estimate")]
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        assert isinstance(setup.settings.hyperparameters, OnPolicyHyperparameters)
+        self.hyperparameters = setup.settings.hyperparameters
+        self.chunk_rows = self.hyperparameters.buffer_size
+        self.critic = self.make_critic().to(setup.device)
+        self.appraise = Appraiser(self.critic, setup.device)
+        self.shared = self.hyperparameters.shared_critic and isinstance(self.critic, ValueCritic)
+        fixed = not self.recurrent
+        if self.shared:
+            self.actor_weights = Weights([*self.actor.parameters(), *self.critic.parameters()])
+            self.actor_optimizer = Optimizer(self.actor_loss, [self.actor_weights], self, fixed_shapes=fixed)
+        else:
+            self.actor_optimizer = Optimizer(self.actor_loss, [self.actor_weights], self.actor, fixed_shapes=fixed)
+            fixed &= isinstance(self.critic, ValueCritic)
+            weights = Weights(self.critic.parameters())
+            self.critic_optimizer = Optimizer(self.critic_loss, [weights], self.critic, fixed_shapes=fixed)
+        self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
+        self.background = ThreadPoolExecutor(1, "critic")
+        self.job: Future[None] | None = None
+
+    def make_critic(self) -> Critic:
+        shared = (self.actor.body, self.actor.memory) if self.hyperparameters.shared_critic else None
+        return ValueCritic(self.setup.spec, self.setup.settings.network_settings, len(self.rewards), shared)
+
+    def actor_loss(self, batch: Tensors) -> Losses:
+        features = self.actor(batch)
+        log_ratios, entropies = [], []
+        if gaussian := self.actor.gaussian(features):
+            log_ratios.append(gaussian.log_density(batch["continuous"]) - batch["log_density"])
+            entropies.append(gaussian.entropy())
+        if choices := self.actor.choices(features, batch["allowed"]):
+            log_ratios.append(choices.log_probability(batch["one_hot"]) - batch["log_probability"])
+            entropies.append(choices.entropies().sum(1).mean())
+        # ML-Agents clips each action dimension separately, and existing configs are tuned to that.
+        policy = -clipped_objective(join(log_ratios), batch["advantage"], batch["epsilon"]).mean()
+        entropy = sum(entropies[1:], entropies[0])
+        loss, statistics = (
+            policy - batch["beta"] * entropy,
+            {"Losses/Policy Loss": policy.abs(), "Policy/Entropy": entropy},
+        )
+        if self.shared:
+            (value,), errors = self._regress(self.critic.read(features.unsqueeze(1), batch), batch["target"])
+            return [loss + value], {**statistics, **errors}
+        return [loss], statistics
+
+    def critic_loss(self, batch: Tensors) -> Losses:
+        return self._regress(self.critic(batch), batch["target"])
+
+    def _regress(self, estimates: Tensor, target: Tensor) -> Losses:
+        # ML-Agents means to clip this error but does not, and existing configs are tuned to that.
+        error = estimates - target.unsqueeze(1)
+        squares = (error * error).split(1, 1) if len(self.ESTIMATES) > 1 else [error * error]
+        errors = {tag: square.mean() for (_, tag, _), square in zip(self.ESTIMATES, squares, strict=True)}
+        first, *others = (weight * errors[tag] for weight, tag, _ in self.ESTIMATES)
+        return [sum(others, first)], errors
+
+    def outcomes(self, chunk: Chunk) -> Columns:
+        return outcomes(chunk, self.setup.spec.action_spec.discrete_branches)
+
+    def targets(self, chunk: Chunk, raw: Columns) -> Columns:
+        """Returns the columns that the losses read, with the observations normalised once for all epochs."""
+        columns = self.actor.normalizer.apply_to(raw)
+        estimates, memories = self.appraise(chunk, columns)
+        steps = chunk.steps
+        reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
+        target = np.zeros_like(estimates[:, 0])
+        target[steps] = lambda_returns(chunk, reward, estimates[:, 0], discount, self.hyperparameters.lambd)
+        advantage = (target - estimates[:, -1]).mean(1, keepdims=True)
+        advantage = (advantage - advantage[steps].mean()) / (advantage[steps].std() + np.float32(1e-10))
+        if "log_chance" in raw:
+            columns["log_probability"] = np.einsum("ij,jk", raw["log_chance"] * raw["one_hot"], self.actor.branch.cpu())
+        for (_, _, tag), means in zip(self.ESTIMATES, estimates[steps].mean(0), strict=True):
+            self.setup.report({tag.format(title): mean for title, mean in zip(self.rewards.titles, means, strict=True)})
+        return columns | memories | {"target": target, "advantage": advantage}
+
+    def learn(self, chunk: Chunk, step: int) -> None:
+        self.finish()
+        setup, chosen, progress = self.setup, self.hyperparameters, step / self.setup.settings.max_steps
+        rate = learning_rate(setup.settings, step)
+        beta = scheduled(chosen.beta, 1e-5, chosen.beta_schedule, progress)
+        epsilon = scheduled(chosen.epsilon, 0.1, chosen.epsilon_schedule, progress)
+        setup.report({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
+
+        threads = self.actor_optimizer.useful_threads(chosen.batch_size, setup.threads)
+        torch.set_num_threads(threads)
+        raw = self.outcomes(chunk)
+        columns = self.targets(chunk, raw)
+        sequences = chunk.segments.cut(self.sequence_length)
+        batches = [
+            batch for _ in range(chosen.num_epoch) for batch in sequences.shuffled(self.batch_sequences, setup.rng)
+        ]
+        job = columns, raw, batches, rate, np.random.default_rng(setup.rng.integers(2**63))
+
+        # An actor that can use every core has them first, since the game waits for it alone.
+        if threads == 1:
+            self.job = self.background.submit(self._train_the_rest, *job, 1)
+        self._train_actor(
+            columns, batches, rate, {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
+        )
+        if self.cloning:
+            self.cloning.update(step)
+        if threads > 1:
+            self.job = self.background.submit(self._train_the_rest, *job, min(threads, setup.threads - 1))
+
+    def _train_actor(
+        self, columns: Columns, batches: list[Sequences], rate: float, constants: dict[str, Array]
+    ) -> None:
+        memories = ["memory"] * self.recurrent
+        actions = ["continuous", "log_density"] * bool(self.actor.mean) + ["one_hot", "log_probability"] * bool(
+            self.actor.logits
+        )
+        used = pick(columns, "allowed", "advantage", *actions, *["target"] * self.shared, *memories)
+        for sequences in batches:
+            if self.setup.stopping.is_set():
+                break
+            self.actor_optimizer.step(minibatch(used, sequences, *memories) | constants, rate)
+        self.setup.report(self.actor_optimizer.statistics())
+
+    def _train_the_rest(
+        self,
+        columns: Columns,
+        raw: Columns,
+        batches: list[Sequences],
+        rate: float,
+        rng: np.random.Generator,
+        threads: int,
+    ) -> None:
+        torch.set_num_threads(threads)
+        memories = ["critic_memory"] * self.recurrent
+        own = {name: columns[name] for name in ("target", *memories)}
+        for sequences in batches:
+            if self.setup.stopping.is_set():
+                break
+            rows = sequences.rows if self.recurrent else sequences.start
+            if not self.shared:
+                self.critic_optimizer.step(
+                    self.critic.inputs(columns, rows) | minibatch(own, sequences, *memories), rate
+                )
+            self.rewards.update(raw, rows, rng)
+        if not self.shared:
+            self.setup.report(self.critic_optimizer.statistics())
+
+    def finish(self) -> None:
+        if self.job:
+            self.job.result()
+            self.job = None
+
+    def close(self) -> None:
+        self.background.shutdown()

@@ -1,0 +1,170 @@
+"""Soft actor-critic (Haarnoja et al. 2018), in ML-Agents' form: twin Qs, a V and a target V, and discrete branches."""
+
+import copy
+import math
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from drillyard.config import SacHyperparameters
+from drillyard.experience.chunk import Chunk, Sequences
+from drillyard.experience.replay import Replay
+from drillyard.experience.tape import Columns, sensor_columns, sensors
+from drillyard.experience.transitions import minibatch, next_observations, outcomes, pick
+from drillyard.graphs.program import Tensors
+from drillyard.learners.cloning import Cloning
+from drillyard.learners.learner import Learner, Setup, learning_rate
+from drillyard.learners.values import Appraiser
+from drillyard.nets.critics import ActionCritic, ValueCritic
+from drillyard.nets.distributions import log_tanh_slope
+from drillyard.nets.optimizer import Losses, Optimizer, Weights
+
+BRANCH_ENTROPY_SHARE = 0.2  # A branch aims for this share of the most entropy that it could have.
+
+
+def half_squared_error(estimate: Tensor, target: Tensor) -> Tensor:
+    error = estimate - target.detach()
+    return 0.5 * (error * error).mean()
+
+
+class Sac(Learner):
+    chunk_rows = 0  # Each segment goes into the replay as soon as it is finished.
+    branch_entropy: Tensor
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup, squashed=True)
+        assert isinstance(setup.settings.hyperparameters, SacHyperparameters)
+        self.hyperparameters = chosen = setup.settings.hyperparameters
+        self.actions, network, signals = setup.spec.action_spec, setup.settings.network_settings, len(self.rewards)
+        self.q1, self.q2 = ActionCritic(setup.spec, network, signals), ActionCritic(setup.spec, network, signals)
+        self.value = ValueCritic(setup.spec, network, signals)
+        self.target = copy.deepcopy(self.value).requires_grad_(False)
+        # One entropy coefficient for all the continuous actions, and then one for each branch.
+        self.log_alpha = nn.Parameter(torch.full((1 + self.actions.discrete_size,), math.log(chosen.init_entcoef)))
+        entropy = BRANCH_ENTROPY_SHARE * torch.tensor(self.actions.discrete_branches, dtype=torch.float32).log()
+        self.register_buffer("branch_entropy", entropy, persistent=False)
+        for part in self.q1, self.q2, self.value, self.target:
+            part.to(setup.device)
+        self.log_alpha.data, self.branch_entropy = self.log_alpha.data.to(setup.device), entropy.to(setup.device)
+
+        critics = Weights([*self.value.parameters(), *self.q1.parameters(), *self.q2.parameters(), self.log_alpha])
+        self.target_weights = Weights(self.target.parameters()).flat
+        self.value_weights = critics.flat[: len(self.target_weights)]
+        self.optimizer = Optimizer(self.loss, [self.actor_weights, critics], self, fixed_shapes=not self.recurrent)
+        self.appraise = Appraiser(self.value, setup.device)
+        self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
+        self.replay = Replay(chosen.buffer_size, self.sequence_length, setup.settings.time_horizon)
+        self.memories = ["memory", "critic_memory"] * self.recurrent
+        self.updates_owed = self.reward_updates_owed = 0.0
+
+    def replay_bytes(self) -> int:
+        """The memory that a full replay takes, when episodes are no shorter than `time_horizon`."""
+        floats = self.actions.continuous_size + self.actions.mask_size + 2 * self.actor.memory_size + 2
+        observed = sum(math.prod(s.shape) * s.dtype().itemsize for s in self.setup.spec.observation_specs)
+        return self.replay.tape.capacity * (observed + 4 * floats + self.actions.mask_size + 16 // self.sequence_length)
+
+    def loss(self, raw: Tensors) -> Losses:
+        """Returns the actor's loss, and the sum of those of the critics and the entropy coefficients."""
+        normalize, branches = self.actor.normalizer, self.actions.discrete_size
+        batch = {**raw, **sensor_columns(normalize(sensors(raw)))}
+        ahead = {**raw, **sensor_columns(normalize(sensors(raw, "next_obs_")))}
+        if self.recurrent:
+            ahead["critic_memory"] = raw["next_critic_memory"]
+        features, alpha = self.actor(batch), self.log_alpha.detach().exp()
+        gaussian, choices = self.actor.gaussian(features), self.actor.choices(features, batch["allowed"])
+
+        if gaussian:
+            sample = gaussian.sample(batch["noise"])
+            log_pi = (gaussian.log_density_of_noise(batch["noise"]) - log_tanh_slope(sample)).sum(1, keepdim=True)
+            (q1, fresh1), (q2, fresh2) = (q(batch, batch["sent"], sample.tanh()) for q in (self.q1, self.q2))
+        else:
+            (q1,), (q2,) = (fresh1,), (fresh2,) = self.q1(batch), self.q2(batch)
+
+        if choices:  # Exact expectations. A row's Q is the mean over branches.
+            chance, taken = choices.log_chance.exp().unsqueeze(1) / branches, batch["one_hot"].unsqueeze(1) / branches
+            q1, q2, fresh1, fresh2 = (
+                (q * w).sum(2) for q, w in ((q1, taken), (q2, taken), (fresh1, chance), (fresh2, chance))
+            )
+        else:
+            q1, q2, fresh1, fresh2 = (q.squeeze(2) for q in (q1, q2, fresh1, fresh2))
+
+        # As in ML-Agents, the actor follows Q1 alone, sums it over branches, and counts it once per kind of action.
+        kinds = bool(gaussian) + bool(choices)
+        actor = -kinds * max(branches, 1) * fresh1.mean()
+        soft_value, coefficients, statistics, entropies = torch.minimum(fresh1, fresh2), [], {}, []
+        if gaussian:
+            actor = actor + (alpha[:1] * log_pi).mean()
+            soft_value = soft_value - alpha[:1] * log_pi
+            coefficients.append(-(self.log_alpha[:1] * (log_pi.detach() - self.actions.continuous_size)).mean())
+            statistics["Policy/Continuous Entropy Coeff"] = alpha[0]
+            entropies.append(gaussian.entropy())
+        if choices:
+            entropy = choices.entropies()
+            bonus = (alpha[1:] * entropy).sum(1, keepdim=True)
+            actor = actor - bonus.mean()
+            soft_value = soft_value + bonus / branches
+            coefficients.append((self.log_alpha[1:] * (entropy.detach() - self.branch_entropy)).mean())
+            statistics["Policy/Discrete Entropy Coeff"] = alpha[1:].mean()
+            entropies.append(entropy.sum(1).mean())
+
+        value, backup = (
+            self.value(batch).squeeze(1),
+            batch["reward"] + batch["discount"] * self.target(ahead).squeeze(1),
+        )
+        errors = {
+            "Losses/Value Loss": half_squared_error(value, soft_value),
+            "Losses/Q1 Loss": half_squared_error(q1, backup),
+            "Losses/Q2 Loss": half_squared_error(q2, backup),
+        }
+        statistics |= {
+            f"Policy/{title} Value": value[:, index].mean() for index, title in enumerate(self.rewards.titles)
+        }
+        statistics |= {"Losses/Policy Loss": actor, "Policy/Entropy": sum(entropies[1:], entropies[0]), **errors}
+        return [actor, sum([*errors.values(), *coefficients[1:]], coefficients[0])], statistics
+
+    def batch(self, sequences: Sequences) -> Columns:
+        """Rewards are worked out now, so that old steps are judged by the present reward networks."""
+        columns, rows = self.replay.columns, sequences.rows if self.recurrent else sequences.start
+        batch = minibatch(columns, sequences, *self.memories) | next_observations(columns, rows)
+        batch["reward"] = self.rewards.evaluate(self._for_rewards(columns), rows)
+        batch["discount"] = self.rewards.discount(batch["done"])
+        batch["noise"] = self.setup.rng.standard_normal(batch["sent"].shape, np.float32)
+        if self.recurrent:
+            batch["next_critic_memory"] = columns["critic_memory"][sequences.start + 1]
+        return batch
+
+    @staticmethod
+    def _for_rewards(columns: Columns) -> Columns:
+        return columns | {"continuous": columns["sent"]}
+
+    def store(self, chunk: Chunk) -> None:
+        columns = outcomes(chunk, self.actions.discrete_branches)
+        self.rewards.receive(chunk, columns)
+        if self.recurrent:
+            columns |= self.appraise(chunk, self.actor.normalizer.apply_to(columns))[1]
+        self.replay.add(
+            pick(columns, "allowed", "sent", "one_hot", "extrinsic", "done", *self.memories), chunk.segments
+        )
+
+    def learn(self, chunk: Chunk, step: int) -> None:
+        setup, chosen = self.setup, self.hyperparameters
+        torch.set_num_threads(self.optimizer.useful_threads(chosen.batch_size, setup.threads))
+        self.store(chunk)
+        counted = max(0, min(len(chunk.steps), step - chosen.buffer_init_steps))
+        self.updates_owed += counted / chosen.steps_per_update
+        self.reward_updates_owed += counted / chosen.reward_signal_steps_per_update * bool(self.rewards.learned)
+        if self.replay.steps < min(chosen.batch_size, chosen.buffer_size // 2):
+            return
+        rate = learning_rate(setup.settings, step)
+        while self.updates_owed >= 1 and not setup.stopping.is_set():
+            self.updates_owed -= 1
+            self.optimizer.step(self.batch(self.replay.sample(self.batch_sequences, setup.rng)), rate)
+            self.target_weights.lerp_(self.value_weights, chosen.tau)
+            if self.cloning:
+                self.cloning.update(step)
+        while self.reward_updates_owed >= 1 and not setup.stopping.is_set():
+            self.reward_updates_owed -= 1
+            rows = self.replay.sample(self.batch_sequences, setup.rng).rows
+            self.rewards.update(self._for_rewards(self.replay.columns), rows, setup.rng)
+        setup.report({"Policy/Learning Rate": rate, **self.optimizer.statistics()})

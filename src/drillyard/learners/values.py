@@ -1,0 +1,60 @@
+"""A critic's estimates for every row of a chunk."""
+
+import numpy as np
+import torch
+
+from drillyard.experience.chunk import Carry, Chunk
+from drillyard.experience.tape import Columns
+from drillyard.graphs.program import as_tensors
+from drillyard.nets.critics import Critic
+from drillyard.nets.optimizer import slices
+from drillyard.steps import Array
+
+
+class Appraiser:
+    """Runs a critic over chunks. A recurrent critic keeps a memory for each episode, from one chunk to the next."""
+
+    def __init__(self, critic: Critic, device: torch.device) -> None:
+        self.critic, self.device = critic, device
+        self.carry = Carry(critic.estimates * critic.memory.size if critic.memory else 0)
+
+    @torch.no_grad()
+    def __call__(self, chunk: Chunk, columns: Columns) -> tuple[Array, Columns]:
+        """Returns [rows, estimates, signals], and for a recurrent critic the column `critic_memory`."""
+        rows = np.arange(chunk.final[-1] + 1)
+        parts = slices(columns, len(rows))
+        features, crowds = [], []
+        for part in parts:
+            batch = as_tensors(self.critic.inputs(columns, rows[part]), self.device)
+            features.append(self.critic.features(batch))
+            crowds.append({name: batch[name] for name in batch.keys() & {"present"}})
+        memories = {}
+        if self.critic.memory:
+            remembered, memories["critic_memory"] = self._remember(chunk, torch.cat(features))
+            features = [remembered[part] for part in parts]
+        return torch.cat(list(map(self.critic.read, features, crowds))).cpu().numpy(), memories
+
+    def _remember(self, chunk: Chunk, features: torch.Tensor) -> tuple[torch.Tensor, Array]:
+        """Steps all episodes through the memory together. Returns its outputs, and its state before each row."""
+        memory = self.critic.memory
+        assert memory is not None
+        count, start, final = len(features), chunk.segments.start, chunk.final
+        episode = chunk["episode"][start]
+        opening = np.append(True, episode[1:] != episode[:-1])
+
+        # Each row continues from the state after another. Those that the last chunk left are placed after the rows.
+        source = np.arange(count) - 1
+        source[start] = np.where(opening, count + np.arange(len(start)), start - 2)
+        carried = torch.as_tensor(self.carry.get(episode), device=self.device).view(len(start), -1, memory.size)
+        after = torch.cat([carried.new_zeros(count, *carried.shape[1:]), carried])
+        first_age = chunk["age"][start][np.maximum.accumulate(np.where(opening, np.arange(len(start)), 0))]
+        depth = chunk["age"][1:count] - first_age.repeat(chunk.segments.length + 1)
+        order = 1 + np.argsort(depth, kind="stable")
+        sizes = np.bincount(depth).tolist()
+        rows, sources = (torch.as_tensor(index, device=self.device).split(sizes) for index in (order, source[order]))
+        for here, there in zip(rows, sources, strict=True):
+            after[here] = memory.step(features[here], after[there])[1]
+
+        before = after.cpu().numpy()[source]
+        self.carry.put(episode, before[final].reshape(len(final), -1), chunk.living)
+        return after[:count, :, : memory.units], before

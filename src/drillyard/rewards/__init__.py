@@ -1,0 +1,1 @@
+"""Reward signals: the game's own, and those that a network learns."""

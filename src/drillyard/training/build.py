@@ -1,0 +1,65 @@
+"""Makes a behavior's trainer from its settings and what the game declares."""
+
+import logging
+import threading
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+
+from drillyard.config import BehaviorSettings
+from drillyard.demos import read_demos
+from drillyard.errors import ConfigError
+from drillyard.experience.transitions import recorded_chunk
+from drillyard.learners.learner import Setup
+from drillyard.specs import BehaviorSpec
+from drillyard.steps import Array
+from drillyard.training.stats import Stats
+from drillyard.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+
+def choose_device(name: str | None) -> torch.device:
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.ones(1, device=device).item()
+    except Exception as error:  # Each missing back end fails in its own way.
+        raise ConfigError(
+            f"The torch device {name!r} cannot be used: {str(error).splitlines()[0][:200]}\n"
+            "Use --torch-device cpu, or install a build of torch for that device."
+        ) from error
+    return device
+
+
+@dataclass(frozen=True)
+class Builder:
+    seed: int
+    device: torch.device
+    inference: bool = False
+    threads: int = field(default_factory=torch.get_num_threads)
+    stopping: threading.Event = field(default_factory=threading.Event)
+
+    def trainer(
+        self,
+        name: str,
+        spec: BehaviorSpec,
+        settings: BehaviorSettings,
+        seen: tuple[Array, ...],
+        *,
+        floats_hwc: bool = False,
+    ) -> Trainer:
+        if self.inference:  # Playing needs no demonstrations, which may be long gone.
+            settings = settings.model_copy(
+                update={"behavioral_cloning": None, "reward_signals": BehaviorSettings().reward_signals}
+            )
+        users = settings.behavioral_cloning, settings.reward_signals.gail
+        demonstrations = {
+            path: recorded_chunk([(demo.steps, demo.actions) for demo in read_demos(path, spec, floats_hwc=floats_hwc)])
+            for path in {user.demo_path for user in users if user}
+        }
+        # Keyed by the name, so that a behavior's run does not depend on which others the game has, or on their order.
+        rng, stats = np.random.default_rng([self.seed % 2**32, zlib.crc32(name.encode())]), Stats()
+        setup = Setup(spec, settings, rng, stats.add, demonstrations, self.device, self.threads, self.stopping)
+        return Trainer(name, setup, stats, seen, inference=self.inference)

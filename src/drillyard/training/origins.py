@@ -1,0 +1,69 @@
+"""What a run starts from: nothing, its own checkpoints, or those of another run."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from drillyard.config import RunSettings
+from drillyard.config.names import folder_name
+from drillyard.errors import RunError
+from drillyard.training.checkpoints import Checkpoint, read_checkpoint, read_run
+from drillyard.training.folder import RunFolder, find_run
+from drillyard.training.mlagents import with_progress
+
+logger = logging.getLogger(__name__)
+
+
+class Origins:
+    """Reads every checkpoint that the run may need, so that a bad one is found before any player starts."""
+
+    def __init__(self, settings: RunSettings, folder: RunFolder) -> None:
+        self.settings, chosen = settings, settings.checkpoint_settings
+        self.run: Path | None = None
+        if chosen.resume:
+            self.run = folder.path
+        elif chosen.initialize_from:
+            self.run = find_run(Path(chosen.results_dir), chosen.initialize_from, "--initialize-from")
+        self.newest = read_run(self.run) if self.run else {}
+        self.resuming = chosen.resume and bool(self.newest)
+        if self.resuming:
+            self.newest = {name: with_progress(c) if c.from_mlagents else c for name, c in self.newest.items()}
+        elif chosen.resume and not folder.occupied and not chosen.inference:
+            logger.warning("%s was stopped before its first checkpoint, so it starts from step 0.", folder.path)
+            self.run = None
+        self.named = {name: self._init_path(name) for name in settings.behaviors if not self.resuming}
+        if self.run and not self.newest and not any(self.named.values()):
+            raise RunError(f"{self.run} has no checkpoint to start from. Check the run's id, or start a new run.")
+
+    def _init_path(self, behavior: str) -> Checkpoint | None:
+        if (typed := self.settings.behavior(behavior).init_path) is None:
+            return None
+        path = Path(typed)
+        return read_checkpoint(self.run / folder_name(behavior) / path if self.run and path.name == typed else path)
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        """What belongs to the resumed run as a whole. Every behavior's checkpoint has a copy."""
+        copies = [checkpoint.state["run"] for checkpoint in self.newest.values() if self.resuming]
+        return max(
+            copies, key=lambda copy: copy["saves"], default={"saves": 0, "seed": None, "lessons": {}, "team": None}
+        )
+
+    def take(self, behavior: str, met: set[str]) -> tuple[Checkpoint | None, bool]:
+        """Returns the behavior's checkpoint, and whether it resumes from it. `met` are those that have appeared."""
+        newest = self.newest.get(folder_name(behavior))
+        if self.resuming and newest:
+            return newest, True
+        if checkpoint := self.named.pop(behavior, None) or self._init_path(behavior) or newest:
+            return checkpoint, False
+        if self.settings.checkpoint_settings.inference:
+            raise RunError(f"--inference has no model for {behavior}. Name its run with --resume or --initialize-from.")
+        if self.run:
+            # A behavior may be new to the game, but not if the saved ones have all vanished from it.
+            if not {folder_name(name) for name in met | self.settings.behaviors.keys()} & self.newest.keys():
+                raise RunError(
+                    f"{self.run} has checkpoints for {', '.join(self.newest)}, but the game's behavior is {behavior}. "
+                    "Give it its old name again, or name the checkpoint in its init_path."
+                )
+            logger.warning("%s has no checkpoint for %s, which starts untrained.", self.run, behavior)
+        return None, False

@@ -1,0 +1,137 @@
+"""One behavior in training: its recorder, its learner, and the policy that acts for it."""
+
+import logging
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import torch
+
+from drillyard.envs.side_channels import StatsAggregationMethod
+from drillyard.errors import RunError
+from drillyard.experience.chunk import Chunk
+from drillyard.experience.recorder import Episodes, Recorder
+from drillyard.export.actor import export_actor
+from drillyard.learners.learner import Learner, Setup
+from drillyard.learners.poca import Poca
+from drillyard.learners.ppo import Ppo
+from drillyard.learners.sac import Sac
+from drillyard.policy import ActorPolicy
+from drillyard.steps import Array
+from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
+
+logger = logging.getLogger(__name__)
+
+LEARNERS: dict[str, type[Learner]] = {"ppo": Ppo, "poca": Poca, "sac": Sac}
+MOST_UNLINKED = 512  # Rows. Linking costs about the same for any number up to this.
+RECENT_EPISODES = 100
+
+
+class Trainer:
+    def __init__(self, name: str, setup: Setup, stats: Stats, seen: tuple[Array, ...], *, inference: bool) -> None:
+        self.name, self.setup, self.settings, self.stats = name, setup, setup.settings, stats
+        self.seen = seen  # real observations, on which exports are checked
+        self.inference = inference
+        self.step = 0
+        self.recent_returns = np.zeros(0)
+        with torch.random.fork_rng([]):
+            torch.default_generator.manual_seed(int(setup.rng.integers(2**63)))
+            self.learner = LEARNERS[self.settings.trainer_type](setup)
+        self.rng = np.random.default_rng(setup.rng.integers(2**63))
+        self.policy = self.new_policy()
+        groups = self.settings.trainer_type == "poca" or self.settings.self_play is not None
+        self.recorder = Recorder(self.settings.time_horizon, self.learner.sequence_length, groups=groups)
+        # Updates, summaries and lessons fall due only at a linking, so it must come much more often than they do.
+        spacing = self.learner.chunk_rows // 16 or self.settings.hyperparameters.batch_size
+        self.link_rows = max(1, min(MOST_UNLINKED, spacing, self.settings.summary_freq // 4))
+        self.background = ThreadPoolExecutor(1, "learner") if self.settings.threaded else None
+        self.job: Future[None] | None = None
+
+    def new_policy(self) -> ActorPolicy:
+        return ActorPolicy(self.learner.actor, self.rng, deterministic=self.settings.network_settings.deterministic)
+
+    @property
+    def training(self) -> bool:
+        return not self.inference and self.step <= self.settings.max_steps
+
+    @property
+    def recent_return(self) -> float | None:
+        return float(self.recent_returns.mean()) if len(self.recent_returns) else None
+
+    def advance(self) -> Episodes:
+        """Links what has been recorded, learns if there is enough of it, and returns the episodes that ended."""
+        progress, training = self.recorder.link(), self.training
+        self.step += progress.steps
+        self._report(progress.episodes)
+        if self.job and self.job.done():
+            self._collect_job()
+        if not training:
+            if self.recorder.finished:
+                self.recorder.take()
+            return progress.episodes
+        self.policy.actor.normalizer.update(progress.obs)
+        if self.recorder.finished > self.learner.chunk_rows:
+            self._learn(self.recorder.take())
+        return progress.episodes
+
+    def _report(self, episodes: Episodes) -> None:
+        if len(episodes):
+            returns = {REWARD: episodes.reward}
+            if self.settings.trainer_type == "poca" or episodes.in_group.any():
+                returns[GROUP_REWARD] = episodes.group_reward
+            self.stats.add(returns, StatsAggregationMethod.HISTOGRAM)
+            self.stats.add({"Environment/Episode Length": episodes.length})
+            self.recent_returns = np.append(self.recent_returns, episodes.reward + episodes.group_reward)[
+                -RECENT_EPISODES:
+            ]
+
+    def _learn(self, chunk: Chunk) -> None:
+        self._collect_job()  # So the policy is never more than one update behind the learner.
+        self.learner.actor.normalizer.follow(self.policy.actor.normalizer)
+        if self.background:
+            self.job = self.background.submit(self.learner.learn, chunk, self.step)
+        else:
+            self.learner.learn(chunk, self.step)
+            self._publish()
+
+    def _collect_job(self) -> None:
+        if self.job:
+            self.job.result()
+            self.job = None
+            self._publish()
+
+    def _publish(self) -> None:
+        learned = self.learner.actor_weights.flat[: len(self.policy.weights.flat)]
+        if not learned.sum().isfinite():
+            raise self._diverged()
+        self.policy.weights.flat.copy_(learned)
+
+    def _diverged(self) -> RunError:
+        return RunError(
+            f"{self.name}: training has diverged by step {self.step}, and its weights are no longer finite. They were "
+            "not saved. Lower learning_rate or the rewards, and go on from the last checkpoint with --resume."
+        )
+
+    def adopt_loaded_weights(self) -> None:
+        self._publish()
+        self.policy.actor.normalizer.follow(self.learner.actor.normalizer)
+
+    def export(self) -> bytes:
+        return export_actor(self.policy.actor, self.seen)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Waits for any update in progress. Raises `RunError` rather than return weights that are not finite."""
+        self._collect_job()
+        self.learner.finish()
+        self.learner.actor.normalizer.follow(self.policy.actor.normalizer)
+        self._publish()
+        tensors = {name: tensor.to("cpu", copy=True) for name, tensor in self.learner.state_dict().items()}
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise self._diverged()
+        random = [rng.bit_generator.state for rng in (self.rng, self.setup.rng)]
+        return {"step": self.step, "learner": tensors, "random": random}
+
+    def close(self) -> None:
+        if self.background:
+            self.background.shutdown()
+        self.learner.close()

@@ -1,0 +1,45 @@
+"""Every algorithm with every kind of network, action and reward signal."""
+
+import pytest
+import torch
+from shapes import CONTINUOUS, DISCRETE, HYBRID, feed, network_trainer
+
+from drillyard.nets import optimizer
+
+SMALL = {"network_settings": {"hidden_units": 8, "normalize": True}}
+SIGNALS = {"extrinsic": {}, "curiosity": {"strength": 0.1, **SMALL}, "rnd": {"strength": 0.1, **SMALL}}
+ALGORITHMS = {
+    "ppo": {},
+    "shared": {"hyperparameters": {"shared_critic": True}},
+    "poca": {"trainer_type": "poca"},
+    "sac": {"trainer_type": "sac", "hyperparameters": {"steps_per_update": 10}},
+}
+
+
+def parameters(trainer):
+    return {name: value.detach().clone() for name, value in trainer.learner.named_parameters() if value.requires_grad}
+
+
+@pytest.mark.parametrize("algorithm", ALGORITHMS)
+@pytest.mark.parametrize(
+    ("network", "actions"), [("everything", HYBRID), ("goal", DISCRETE), ("float grid", CONTINUOUS)]
+)
+def test_every_weight_learns(algorithm, network, actions):
+    trainer = network_trainer(network, actions, reward_signals=SIGNALS, **ALGORITHMS[algorithm])
+    before = parameters(trainer)
+    feed(trainer, 20)
+    assert [name for name, value in parameters(trainer).items() if torch.equal(value, before[name])] == []
+    assert trainer.state_dict()["step"] > 48
+
+
+@pytest.mark.parametrize("algorithm", ["ppo", "shared", "sac"])
+@pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID], ids=["continuous", "discrete", "hybrid"])
+def test_traced_updates_end_where_torchs_own_do(algorithm, actions, monkeypatch):
+    traced = network_trainer("normalized", actions, reward_signals=SIGNALS, **ALGORITHMS[algorithm])
+    feed(traced, 20)
+    assert all(part.program for part in traced.learner.modules() if isinstance(part, optimizer.Optimizer))
+    monkeypatch.setattr(optimizer, "SMALL_WORK", 1)
+    eager = network_trainer("normalized", actions, reward_signals=SIGNALS, **ALGORITHMS[algorithm])
+    feed(eager, 20)
+    assert not any(part.program for part in eager.learner.modules() if isinstance(part, optimizer.Optimizer))
+    torch.testing.assert_close(parameters(traced), parameters(eager), atol=2e-5, rtol=1e-4)
