@@ -1,0 +1,70 @@
+"""Agents that win or lose together, for MA-POCA."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from drillyard.errors import SceneError
+from drillyard.sdk.academy import Academy
+from drillyard.sdk.lifecycle import LARGEST_REWARD, Lifecycle
+from drillyard.sdk.sensors import Rows
+from drillyard.steps import Array
+
+
+class AgentGroup:
+    """Unity's `SimpleMultiAgentGroup`. An agent that is disabled leaves it, and must be added again."""
+
+    def __init__(self, academy: Academy) -> None:
+        self.id = next(academy._group_ids)
+        self._agents: dict[int, Lifecycle] = {}
+
+    def __len__(self) -> int:
+        return sum(int(np.count_nonzero(rows)) for _, rows in self._members())
+
+    def add(self, agent: Lifecycle, who: Rows = ...) -> None:
+        """Adds an agent that is in the Academy, or some of a population."""
+        if not hasattr(agent, "academy"):
+            raise SceneError(f"Pass the {type(agent).__name__} to academy.add before adding it to a group.")
+        current = agent._group[who]
+        if ((current != 0) & (current != self.id)).any():
+            raise SceneError(f"{agent} is in another group already. Remove it from that one first.")
+        agent._group[who] = self.id
+        self._agents[id(agent)] = agent
+
+    def remove(self, agent: Lifecycle, who: Rows = ...) -> None:
+        agent._group[who] *= agent._group[who] != self.id
+
+    def clear(self) -> None:
+        for agent, _ in self._members():
+            self.remove(agent)
+
+    def add_reward(self, reward: float) -> None:
+        """Gives the whole of `reward` to each member's group reward."""
+        self._check(reward)
+        for agent, rows in self._members():
+            agent._group_reward[rows] += reward
+
+    def set_reward(self, reward: float) -> None:
+        self._check(reward)
+        for agent, rows in self._members():
+            agent._group_reward[rows] = reward
+
+    def end_episode(self) -> None:
+        for agent, rows in self._members():
+            agent._end(rows, interrupted=False)
+
+    def interrupt_episode(self) -> None:
+        for agent, rows in self._members():
+            agent._end(rows, interrupted=True)
+
+    def _members(self) -> Iterator[tuple[Lifecycle, Array]]:
+        for key, agent in list(self._agents.items()):
+            rows = agent._group == self.id
+            if np.count_nonzero(rows):
+                yield agent, rows
+            else:
+                self._agents.pop(key, None)
+
+    def _check(self, reward: float) -> None:
+        if not abs(reward) < LARGEST_REWARD:
+            raise SceneError(f"Group {self.id} was given a reward of {reward}. Rewards must be finite.")
