@@ -15,8 +15,11 @@ from drillyard.sdk.canvas import Canvas
 from drillyard.sdk.channels import FloatProperties
 from drillyard.sdk.environment import SceneEnvironment
 from drillyard.sdk.group import AgentGroup
+from drillyard.sdk.perception import GridSensor, RaySensor
 from drillyard.sdk.population import Population
+from drillyard.sdk.recorder import DemonstrationRecorder
 from drillyard.sdk.sensors import BufferSensor, GoalSensor, ImageSensor, Sensor, StackingSensor, VectorSensor
+from drillyard.sdk.shapes import Boxes, Circles, View
 from drillyard.steps import Actions, Array
 
 __all__ = [
@@ -29,16 +32,21 @@ __all__ = [
     "Array",
     "Behavior",
     "BehaviorType",
+    "Boxes",
     "BufferSensor",
     "Canvas",
+    "Circles",
     "DecisionRequester",
+    "DemonstrationRecorder",
     "FloatProperties",
     "GoalSensor",
+    "GridSensor",
     "ImageSensor",
     "IncomingMessage",
     "OutgoingMessage",
     "Population",
     "RawBytesChannel",
+    "RaySensor",
     "Scene",
     "SceneEnvironment",
     "Sensor",
@@ -46,5 +54,6 @@ __all__ = [
     "StackingSensor",
     "StatsAggregationMethod",
     "VectorSensor",
+    "View",
     "scale_action",
 ]

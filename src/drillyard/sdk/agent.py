@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 class Agent(Lifecycle):
     """Subclass it, give it a `behavior`, fill in the hooks and pass it to `academy.add`."""
 
-    id = -1  # stays the same across episodes, and changes when the agent is enabled again
+    id: int = -1  # stays the same across episodes, and changes when the agent is enabled again
     enabled = False
     completed_episodes = 0
     cumulative_reward = 0.0  # of this episode, without group rewards

@@ -15,6 +15,23 @@ if TYPE_CHECKING:
 Record = tuple[Any, ...]  # one agent's row: the fields of `Steps`, in order
 
 
+def as_steps(records: list[Record], spec: BehaviorSpec) -> Steps:
+    agent, obs, reward, ended, interrupted, allowed, group, group_reward = [*zip(*records, strict=True)] or [()] * 8
+    return Steps(
+        np.array(agent, np.int64),
+        tuple(
+            np.array([row[i] for row in obs], sensor.dtype).reshape(-1, *sensor.shape)
+            for i, sensor in enumerate(spec.observation_specs)
+        ),
+        np.array(reward, np.float32),
+        np.array(ended, bool),
+        np.array(interrupted, bool),
+        np.array(allowed, bool).reshape(len(records), spec.action_spec.mask_size),
+        np.array(group, np.int64),
+        np.array(group_reward, np.float32),
+    )
+
+
 class Brain:
     """Decides by the trainer if `remote`, else by `policy` if there is one, else by each agent's heuristic."""
 
@@ -38,23 +55,9 @@ class Brain:
             self.batches.append(records)
 
     def _batch_records(self) -> None:
-        if not self.records:
-            return
-        agent, obs, reward, ended, interrupted, allowed, group, group_reward = zip(*self.records, strict=True)
-        sensors = zip(self.spec.observation_specs, zip(*obs, strict=True), strict=True)
-        self.records = []
-        self.batches.append(
-            Steps(
-                np.array(agent, np.int64),
-                tuple(np.array(column, sensor.dtype) for sensor, column in sensors),
-                np.array(reward, np.float32),
-                np.array(ended, bool),
-                np.array(interrupted, bool),
-                np.array(allowed, bool),
-                np.array(group, np.int64),
-                np.array(group_reward, np.float32),
-            )
-        )
+        if self.records:
+            self.batches.append(as_steps(self.records, self.spec))
+            self.records = []
 
     def take(self) -> Steps | None:
         """Returns what has been reported since the last call, if anything."""

@@ -34,6 +34,7 @@ class Lifecycle(ActionHooks, ABC):
     sensors: Sequence[Sensor] = ()  # besides the vector sensor that `behavior` declares
     actuators: Sequence[Actuator] = ()
     academy: "Academy"
+    id: Any
 
     _batch: tuple[int, ...] = ()
     _observing = _beginning = _recorded = False

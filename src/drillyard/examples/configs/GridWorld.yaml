@@ -1,0 +1,20 @@
+behaviors:
+  GridWorld:
+    trainer_type: ppo
+    hyperparameters:
+      batch_size: 256
+      buffer_size: 2048
+      learning_rate: 0.002
+      beta: 0.01
+    network_settings:
+      hidden_units: 64
+      num_layers: 1
+      vis_encode_type: match3
+      goal_conditioning_type: none
+    reward_signals:
+      extrinsic: {gamma: 0.9}
+    time_horizon: 8
+    max_steps: 200000
+    summary_freq: 20000
+env_settings:
+  num_areas: 128
