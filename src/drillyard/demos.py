@@ -193,5 +193,5 @@ def _answers(recording: Recording) -> tuple[Steps, Actions]:
 
 def _convert(obs: Array, dtype: type[np.generic]) -> Array:
     if dtype is np.uint8 and obs.dtype != np.uint8:
-        return np.rint(obs.clip(0, 1) * 255).astype(np.uint8)
+        return np.asarray(np.rint(obs.clip(0, 1) * 255), np.uint8)
     return as_floats(obs) if dtype is np.float32 else obs

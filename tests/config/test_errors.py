@@ -165,7 +165,8 @@ def test_a_statistic_with_a_slash_is_a_measure(load, caplog):
         ),
         ("behaviors: {A: {trainer: ppo, hidden_units: 8}}", "behaviors: {A: {network_settings: {hidden_units: 8}}}"),
         (
-            "behaviors: {Walker: {}}\ncurriculum: {Walker: {measure: reward, thresholds: [3], parameters: {wall: [1, 2]}}}",
+            "behaviors: {Walker: {}}\n"
+            "curriculum: {Walker: {measure: reward, thresholds: [3], parameters: {wall: [1, 2]}}}",
             lesson("{behavior: Walker, threshold: 3, min_lesson_length: 1, signal_smoothing: false}")
             .replace("name: a", "name: Lesson0")
             .replace("name: b", "name: Lesson1"),

@@ -90,7 +90,7 @@ def test_defaults_need_only_be_able_to_learn_when_a_behavior_takes_them_whole(lo
         "default_settings: {hyperparameters: {buffer_size: 512}}\nbehaviors: {A: {hyperparameters: {batch_size: 64}}}"
     )
     assert settings.behavior("A").hyperparameters.buffer_size == 512
-    with pytest.raises(ConfigError, match="'B' takes default_settings.*batch_size"):
+    with pytest.raises(ConfigError, match=r"'B' takes default_settings.*batch_size"):
         settings.behavior("B")
 
 

@@ -18,6 +18,13 @@ from drillyard.wire.schema import DemoMeta, DemoPair, varint
 _CHANNELS_FIRST = (DimensionProperty.NONE, *[DimensionProperty.TRANSLATIONAL_EQUIVARIANCE] * 2)
 
 
+def check_destination(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() != ".demo":
+        raise DemoError(f"Cannot record to {path}: a demonstration's name must end in .demo.")
+    if path.exists() and not overwrite:
+        raise DemoError(f"{path} exists already. Choose another name, or replace it with --force (overwrite=True).")
+
+
 class DemoWriter:
     """Streams one agent's steps to a file, which can be read up to the latest `write` even if it is never closed."""
 
@@ -35,8 +42,7 @@ class DemoWriter:
             for sensor in spec.observation_specs
         ]
         self._spec = BehaviorSpec(tuple(sensors), spec.action_spec)
-        if self.path.suffix.lower() != ".demo":
-            raise DemoError(f"Cannot record to {path}: a demonstration's name must end in .demo.")
+        check_destination(self.path, overwrite)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self._file = self.path.open("wb" if overwrite else "xb", buffering=0)
