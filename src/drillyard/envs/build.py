@@ -87,7 +87,7 @@ class Build:
     def exit_code(self) -> str:
         code = self.process.returncode
         if code < 0:
-            return f"exit code {code} ({signal.strsignal(-code)})"
+            return f"exit code {code}: {signal.strsignal(-code)}"
         return f"exit code {code}" if code < 256 else f"exit code {code:#010x}"  # the form that Windows documents
 
     def last_words(self) -> str:

@@ -92,8 +92,7 @@ class UnityPlayer:
         return self._decoder.specs
 
     def send(self, reply: Reply) -> None:
-        if self._closed:
-            raise PlayerError(f"{self._name} has been closed.")
+        self._check_open()
         data = messages.encode_reply(reply)
         if len(data) > limits.REPLY_BYTES:
             raise WireError(
@@ -104,8 +103,7 @@ class UnityPlayer:
         self._server.reply(data, wait=held)
 
     def receive(self) -> Exchange:
-        if self._closed:
-            raise PlayerError(f"{self._name} has been closed.")
+        self._check_open()
         if self._failure:
             raise self._failure
         try:
@@ -134,6 +132,10 @@ class UnityPlayer:
                 build.exited.wait(_QUIT_GRACE)
             server.stop()
 
+    def _check_open(self) -> None:
+        if self._closed:
+            raise PlayerError(f"{self._name} has been closed.")
+
     def _next_exchange(self) -> Exchange:
         if self.package_version is None:
             self.package_version = messages.decode_player_hello(self._next_message())
@@ -153,6 +155,7 @@ class UnityPlayer:
             try:
                 message = self._server.inbox.get(timeout=_SLICE)
             except Empty:
+                self._check_open()  # Another thread may have closed us.
                 connected_editor = not self._build and self.package_version is not None
                 if connected_editor and ports.is_deserted(self.port):
                     self._lose("crashed or was closed")
@@ -171,8 +174,9 @@ class UnityPlayer:
             return message
 
     def _lose(self, how: str) -> NoReturn:
+        self._check_open()
         if self._build and _wait(self._build.exited, _STEP_GRACE, self._build):
-            how += f" with {self._build.exit_code()}" if how == "exited" else f" ({self._build.exit_code()})"
+            how += f" ({self._build.exit_code()})"
         if self.package_version is None:
             raise PlayerError(f"{self._name} never connected: it {how}.{self._last_words()}")
         if not self._playing:

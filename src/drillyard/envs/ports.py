@@ -36,7 +36,8 @@ def free_port() -> int:
 def is_deserted(port: int) -> bool:
     """Whether this process listens on the port and no client is connected. gRPC only tells that during a call."""
     try:
-        states = {each.status for each in psutil.Process().net_connections("tcp") if each.laddr[1:2] == (port,)}
+        sockets = psutil.Process().net_connections("tcp")
     except (psutil.Error, OSError):
         return False
+    states = {each.status for each in sockets if each.laddr and each.laddr.port == port}
     return psutil.CONN_LISTEN in states and psutil.CONN_ESTABLISHED not in states

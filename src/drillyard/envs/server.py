@@ -1,5 +1,6 @@
 """The gRPC server that one player calls. Its calls go into one queue, and their replies come from another."""
 
+import functools
 import logging
 import threading
 from collections.abc import Callable
@@ -19,11 +20,10 @@ logger = logging.getLogger(__name__)
 _OPTIONS = [
     ("grpc.so_reuseport", 0),  # Two trainers on one port would each get some of the players.
     ("grpc.max_receive_message_length", limits.MESSAGE_BYTES),
-    # gRPC drops a client that leaves a ping unanswered, as a paused Editor may. So we send none, and open by hand
-    # the flow-control window that they would have tuned.
+    # gRPC drops a client that leaves a ping unanswered, as a paused Editor may, so we send none.
     ("grpc.keepalive_time_ms", 2**31 - 1),
     ("grpc.http2.bdp_probe", 0),
-    ("grpc.http2.lookahead_bytes", 16 << 20),
+    ("grpc.enable_channelz", 0),
 ]
 
 
@@ -39,20 +39,21 @@ class _Worker(ThreadPoolExecutor):
 
     def __init__(self, after_call: Callable[[], None]) -> None:
         super().__init__(1)
-        self._calls: SimpleQueue[tuple[Future[Any], Callable[[], Any]] | None] = SimpleQueue()
+        self._calls: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self._done: Future[Any] = Future()  # gRPC uses a call's future only to limit concurrency, and we set no limit.
+        self._done.set_result(None)
         threading.Thread(target=self._run, args=(after_call,), name="drillyard-grpc", daemon=True).start()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        self._calls.put((future, lambda: fn(*args, **kwargs)))
-        return future
+        self._calls.put(functools.partial(fn, *args, **kwargs))
+        return self._done
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._calls.put(None)
 
     def _run(self, after_call: Callable[[], None]) -> None:
-        for future, call in iter(self._calls.get, None):
-            future.set_result(call())
+        for call in iter(self._calls.get, None):
+            call()
             after_call()
 
 

@@ -13,7 +13,7 @@ from drillyard.envs.exception import NonFiniteError, UnityActionException, Unkno
 from drillyard.envs.side_channels import SideChannel, SideChannelManager
 from drillyard.errors import PlayerError
 from drillyard.specs import ActionSpec, BehaviorSpec
-from drillyard.steps import Actions, Reply, Steps
+from drillyard.steps import Actions, Array, Reply, Steps
 
 if TYPE_CHECKING:
     from drillyard.wire.observations import FloatOrder
@@ -100,9 +100,12 @@ class UnityEnvironment:
         spec, steps = self._spec(behavior_name), self._steps.get(behavior_name)
         if steps is None:
             return DecisionSteps.empty(spec), TerminalSteps.empty(spec)
-        deciding = steps.deciding()
-        ended = TerminalSteps.empty(spec) if deciding is steps else TerminalSteps.of(steps[steps.ended])
-        return DecisionSteps.of(deciding, spec.action_spec), ended
+        ended = np.count_nonzero(steps.ended)
+        if ended == 0:
+            return DecisionSteps.of(steps, spec.action_spec), TerminalSteps.empty(spec)
+        if ended == len(steps):
+            return DecisionSteps.empty(spec), TerminalSteps.of(steps)
+        return DecisionSteps.of(steps[~steps.ended], spec.action_spec), TerminalSteps.of(steps[steps.ended])
 
     def set_actions(self, behavior_name: BehaviorName, action: Actions) -> None:
         """Sets an action for each row of the behavior's `DecisionSteps`, in their order."""
@@ -173,18 +176,22 @@ def _checked(action: Actions, spec: ActionSpec, n: int, name: str) -> Actions:
         raise UnityActionException(
             f"Expected an ActionTuple(continuous=..., discrete=...) for {name!r}, but got {type(action).__name__}."
         )
-    copy = spec.empty_action(n)
-    for kind in "continuous", "discrete":
-        given, wanted = np.asarray(getattr(action, kind)), getattr(copy, kind)
-        if given.size == wanted.size == 0:
-            continue
-        if given.shape != wanted.shape or given.dtype.kind not in "biuf":
-            raise UnityActionException(
-                f"{name!r} expected {kind} actions of shape {wanted.shape}, as numbers with a row for each agent that "
-                f"asked for a decision, but got {given.dtype} of shape {given.shape}."
-            )
-        wanted[...] = given
-    return copy
+    return Actions(
+        _checked_part(action.continuous, (n, spec.continuous_size), np.float32, name),
+        _checked_part(action.discrete, (n, spec.discrete_size), np.int32, name),
+    )
+
+
+def _checked_part(part: Array, shape: tuple[int, int], dtype: type[np.generic], name: str) -> Array:
+    given = np.asarray(part)
+    if given.shape == shape and given.dtype.kind in "biuf":
+        return given.astype(dtype)
+    if not given.size and 0 in shape:
+        return np.empty(shape, dtype)
+    raise UnityActionException(
+        f"{name!r} expected {'discrete' if dtype is np.int32 else 'continuous'} actions of shape {shape}, as numbers "
+        f"with a row for each agent that asked for a decision, but got {given.dtype} of shape {given.shape}."
+    )
 
 
 def _check_finite(steps: Steps, spec: BehaviorSpec, name: str) -> None:

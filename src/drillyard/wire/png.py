@@ -63,7 +63,9 @@ def decode(data: bytes, shape: Sequence[int], mapping: Sequence[int] = ()) -> Ar
         if png.size != (height, width):  # Checked before unpacking, which is what defuses a PNG bomb.
             raise WireError(f"its PNG is {png.size[0]} by {png.size[1]} pixels, not the declared {height} by {width}")
         if 3 * len(files) >= wanted:
-            raise WireError(f"it has more PNG files than its {wanted} colour planes need")
+            if mapping:
+                raise WireError(f"it has more PNG files than the {wanted} entries of its channel mapping need")
+            break
         files.append(png)
     if not files:
         raise WireError("it has no PNG file")
@@ -100,6 +102,8 @@ def _merge(planes: Array, mapping: Sequence[int], channels: int) -> Array:
         raise WireError(f"its PNG files hold {len(planes)} colour planes, but its channel mapping has {len(mapping)}")
     if missing:
         planes = np.pad(planes, ((missing, 0), (0, 0), (0, 0)))
+    if list(mapping) == channel_mapping(channels):
+        return planes[:channels]
     sources: list[list[int]] = [[] for _ in range(channels + 1)]  # The last takes the planes mapped to -1.
     for plane, channel in enumerate(mapping):
         sources[channel].append(plane)

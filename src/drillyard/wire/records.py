@@ -7,6 +7,7 @@ every record, with an explicit zero in each column: a record's value is whatever
 """
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,11 +20,14 @@ from drillyard.wire.observations import ImageLayout, SensorDecoder, encode_obser
 from drillyard.wire.schema import AgentInfo, Columns, Proto, nested, parse, varint
 
 _MASK_FENCE = 2  # Zero is a real value in a mask.
-_FENCE = Columns(
-    **{name: [0] for name in ("reward", "done", "max_step_reached", "id", "group_id", "group_reward")},
-    action_mask=[_MASK_FENCE],
-    observations={"shape": [b""]},
-).SerializeToString()
+_FENCE = bytes.fromhex(  # Written by hand, since protobuf would pack these values, and they then parse more slowly.
+    "3d00000000"  # reward
+    "4000 4800 5000"  # done, max_step_reached, id
+    "5802"  # action_mask
+    "6a020a00"  # an observation with an empty shape
+    "7000 7d00000000"  # group_id, group_reward
+)
+_FEW = 24  # Up to this many records, a list is quicker than the three NumPy calls that would replace it.
 
 
 class _IrregularError(Exception):
@@ -94,7 +98,9 @@ class RecordDecoder:
 
     def _allowed(self, column: Any, n: int) -> Array:
         size = self._mask_size
-        if not size or len(column) == n + 1:
+        if not size:
+            return np.empty((n, 0), np.bool_)
+        if len(column) == n + 1:
             return np.ones((n, size), np.bool_)
         values = np.array(column, np.int32)
         fences = (values == _MASK_FENCE).nonzero()[0]
@@ -134,8 +140,12 @@ class RecordDecoder:
 def _column(column: Any, n: int, dtype: type[np.generic]) -> Array:
     if len(column) == n + 1:
         return np.zeros(n, dtype)
-    values = np.array(column, dtype)
-    before_fences: Array = values[:-1][np.logical_not(values[1:])]
+    if n <= _FEW:
+        values = column[:]
+        before_fences = np.array([value for value, after in pairwise(values) if not after], dtype)
+    else:
+        values = np.array(column, dtype)
+        before_fences = values[:-1][np.logical_not(values[1:])]
     if len(before_fences) != n:
         raise _IrregularError
     return before_fences

@@ -92,5 +92,7 @@ def varint(value: int) -> bytes:
 
 
 def nested(number: int, data: bytes | bytearray) -> bytes:
-    """Returns `data` as the length-delimited field with this number."""
-    return varint(number << 3 | 2) + varint(len(data)) + data
+    """Returns `data` as the length-delimited field with this number, which is below 16."""
+    if len(data) < 128:
+        return b"%c%c%b" % (number << 3 | 2, len(data), data)
+    return b"%c%b%b" % (number << 3 | 2, varint(len(data)), data)

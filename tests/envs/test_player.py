@@ -1,0 +1,195 @@
+"""The server's end, against a client in this process that stands in for the Editor."""
+
+import signal
+import socket
+import threading
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+from players import editor, free_port, wait_until
+from wire_samples import KEY, Client, exchange, floats, hello, record
+
+from drillyard.envs import UnityTimeOutException, UnityWorkerInUseException, ports, server
+from drillyard.envs.player import UnityPlayer
+from drillyard.errors import PlayerError, PlayerLostError, WireError
+from drillyard.steps import Reply
+from drillyard.wire import messages
+from drillyard.wire.messages import CLOSE, READY
+
+STEP = exchange(record(floats([1.0]), id=7))
+START = [hello(), READY, STEP]
+
+
+def listening(**options):
+    player = UnityPlayer(**{"base_port": free_port(), **options})
+    player.send(Reply(reset=True))
+    return closing(player)
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_both_kinds_of_localhost_connect(host):
+    if host == "[::1]" and len(ports.loopback_addresses(free_port())) == 1:
+        pytest.skip("this machine has no IPv6")
+    with listening() as player, Client(player.port, START, host):
+        assert player.receive().steps[KEY].agent.tolist() == [7]
+        player.close()
+
+
+def test_it_listens_on_loopback_only():
+    with listening() as player:
+        sockets = psutil.Process().net_connections("tcp")
+        hosts = {each.laddr.ip for each in sockets if each.laddr.port == player.port}
+    assert hosts
+    assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
+
+
+def test_the_handshake_needs_no_call_of_ours():
+    with listening(seed=2**31 + 5, num_areas=3) as player, Client(player.port, START[:2]) as client:
+        client.thread.join()
+        assert messages.decode_trainer_hello(client.replies[0]) == (5 - 2**31, 3)
+        assert messages.decode_reply(client.replies[1], {}).reset
+
+
+def test_a_port_is_never_shared_but_is_free_again_after_closing():
+    with listening() as player, Client(player.port, START):
+        player.receive()
+        with pytest.raises(UnityWorkerInUseException, match=f"Port {player.port} is in use"):
+            UnityPlayer(base_port=player.port)
+        player.close()
+    with listening(base_port=player.port) as again, Client(again.port, START):
+        assert KEY in again.receive().steps
+        again.close()
+
+
+def test_the_editors_default_port_does_not_move(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(messages, "EDITOR_PORT", taken.getsockname()[1])
+        with pytest.raises(UnityWorkerInUseException, match="Project Settings"):
+            UnityPlayer()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"worker_id": 1}, "worker_id must be 0"),
+        ({"base_port": 70000}, "from 1 to 65535"),
+        ({"num_areas": 0}, "num_areas"),
+        ({"float_order": "whc"}, "auto, hwc or chw"),
+        ({"additional_args": "--level 2"}, "list of arguments"),
+    ],
+)
+def test_bad_options_are_named(options, message):
+    with pytest.raises(PlayerError, match=message):
+        UnityPlayer(**{"base_port": free_port(), **options})
+
+
+def test_an_exchange_may_be_larger_than_grpcs_default_limit():
+    values = np.arange(500_000, dtype=np.float32)
+    large = exchange(*[record(floats(values.tolist()))] * 3)
+    assert len(large) > 4 << 20
+    with listening() as player, Client(player.port, [hello(), READY, large]):
+        assert (player.receive().steps[KEY].obs[0] == values).all()
+        player.close()
+
+
+def test_a_message_over_our_own_limit_is_named(monkeypatch):
+    options = dict(server._OPTIONS) | {"grpc.max_receive_message_length": 1000}
+    monkeypatch.setattr(server, "_OPTIONS", list(options.items()))
+    with (
+        listening() as player,
+        Client(player.port, [hello(), READY, bytes(2000)]),
+        pytest.raises(PlayerLostError, match="over the limit"),
+    ):
+        player.receive()
+
+
+def test_a_reply_too_large_for_unity_is_refused():
+    with closing(UnityPlayer(base_port=free_port())) as player, pytest.raises(WireError, match="Unity accepts"):
+        player.send(Reply(reset=True, side_channel=bytes(4 << 20)))
+
+
+@pytest.mark.parametrize(
+    ("requests", "message"),
+    [
+        ([b"\xff\xff"], "damaged or cut off"),
+        ([READY], "did not begin with ML-Agents' greeting"),
+        ([hello(protocol="2.0.0")], "version '2.0.0' of ML-Agents' protocol"),
+        ([hello(), READY, STEP[:-3]], "damaged or cut off"),
+        ([hello(), READY, hello()], "second greeting"),
+    ],
+)
+def test_a_malformed_conversation_gets_a_plain_message(requests, message):
+    with listening() as player, Client(player.port, requests), pytest.raises(WireError, match=message):
+        player.receive()
+
+
+def test_an_editor_that_never_connects_times_out():
+    with listening(timeout_wait=0.1) as player, pytest.raises(UnityTimeOutException, match=r"never connected.*Play"):
+        player.receive()
+
+
+def test_a_connected_editor_may_pause_for_longer_than_the_timeout(caplog):
+    with listening(timeout_wait=0.1) as player, Client(player.port, START[:2]) as client:
+        client.thread.join()
+        for _ in range(2):
+            threading.Timer(0.7, client.send, [STEP]).start()
+            assert KEY in player.receive().steps
+            player.send(Reply())
+        client.send(CLOSE)
+        player.close()
+    assert caplog.text.count("connected, but no agent has asked for a decision") == 1
+
+
+def test_leaving_play_mode_is_answered_while_the_trainer_is_busy():
+    with listening() as player, Client(player.port, [*START, CLOSE]) as client:
+        player.receive()
+        player.send(Reply())
+        client.thread.join()
+        assert client.replies[-1] == CLOSE
+        for _ in range(2):
+            with pytest.raises(PlayerLostError, match="left play mode"):
+                player.receive()
+
+
+def test_an_editor_that_crashes_between_calls_is_noticed():
+    with listening() as player, editor(player.port, "--crash-after", "2"):
+        ((key, steps),) = player.receive().steps.items()
+        player.send(Reply({key: player.specs[key].action_spec.empty_action(len(steps))}))
+        with pytest.raises(PlayerLostError, match="crashed"):
+            player.receive()
+
+
+def test_a_second_player_is_turned_away_and_the_first_goes_on():
+    with listening() as player, Client(player.port, START) as first:
+        player.receive()
+        player.send(Reply())
+        with Client(player.port, START[:2]) as second:
+            second.thread.join()
+        assert second.replies == [CLOSE, CLOSE]
+        first.send(STEP)
+        assert KEY in player.receive().steps
+        player.close()
+
+
+def test_ctrl_c_ends_a_wait_and_the_player_is_still_told_to_close():
+    with listening() as player, Client(player.port, START) as client:
+        player.receive()
+        player.send(Reply())
+        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            player.receive()
+        client.send(STEP)
+        player.close()
+        wait_until(lambda: client.error or client.replies[-1] == CLOSE)
+        assert client.error is None
+    with pytest.raises(PlayerError, match="closed"):
+        player.receive()
+
+
+def test_closing_ends_a_wait_in_another_thread():
+    with listening() as player:
+        threading.Timer(0.1, player.close).start()
+        with pytest.raises(PlayerError, match="has been closed"):
+            player.receive()
