@@ -114,12 +114,17 @@ def test_a_wrong_behavior_is_refused_with_its_line(refusal, entry, cause):
         (lesson("{behavior: Walker, measure: Reward}"), "Did you mean 'reward'"),
         (lesson("{behavior: Walker, measure: eol}"), "Did you mean 'elo'"),
         pytest.param("#" * (2**20 + 1), "limit of 1 MiB", id="size"),
+        pytest.param(
+            f"default_settings: {{init_path: {'a' * 9999}}}\nbehaviors:\n" + "".join(f"  b{i}:\n" for i in range(200)),
+            "once its defaults are written out",
+            id="inheritance",
+        ),
         pytest.param("a: " + "[" * 200, "32 levels", id="nesting"),
         pytest.param(
             "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}]\n" for i in range(99)), "32 levels", id="chain"
         ),
         pytest.param(
-            "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(20)), "50,000", id="bomb"
+            "a0: &a0 x\n" + "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(20)), "20,000", id="bomb"
         ),
     ],
 )

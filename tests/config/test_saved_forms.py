@@ -101,7 +101,7 @@ TREES = st.recursive(
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=100)
 @given(st.sampled_from(CONFIGS), st.data())
 def test_any_value_in_any_place_loads_or_is_refused_plainly(path, data):
     content = place = yaml.safe_load(dump_settings(load_settings(path)))

@@ -45,7 +45,7 @@ def uneven(academy):
 
 def timed(academy):
     agent = academy.add(Counter(2))
-    academy.after_step.append(lambda: agent.add_reward(academy.engine.time_scale))
+    academy.after_step.append(lambda: agent.add_reward(academy.engine.settings["time_scale"]))
 
 
 def endless(academy):

@@ -16,7 +16,7 @@ from drillyard.errors import ConfigError
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 32
-MAX_VALUES = 50_000  # Counting each alias as all that it stands for.
+MAX_VALUES = 20_000  # Counting each alias as all that it stands for.
 
 _NULLS = {"", "~", "null", "Null", "NULL"}
 _STANDARD_TAGS = {"str", "int", "float", "bool", "null", "seq", "map"}
@@ -54,6 +54,15 @@ def merge(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         else:
             merged[key] = below if isinstance(below, Mapping) and is_blank(key) else value
     return merged
+
+
+def check_inheritance(defaults: Any, heirs: int, source: str) -> None:
+    """Inheriting multiplies a file's content as aliases do."""
+    if len(repr(defaults)) * heirs > MAX_BYTES:
+        raise ConfigError(
+            f"{source or 'The configuration'} passes the limit of {MAX_BYTES >> 20} MiB once its defaults are written "
+            f"out for {heirs:,} behaviors. Leave out the behaviors that need only the defaults."
+        )
 
 
 def is_blank(key: str) -> bool:
@@ -138,7 +147,7 @@ class _Builder:
         if event.tag and str(event.tag).removeprefix("tag:yaml.org,2002:") not in _STANDARD_TAGS:
             raise self.fault(f"the tag {event.tag} is not supported. Remove it.")
         values_before, deepest_before, self.deepest = self.values, self.deepest, depth
-        self.count(1, depth)
+        self.count(1 + len(getattr(event, "value", "")) // 100, depth)  # Long text weighs more.
         if isinstance(event, events.ScalarEvent):
             value = None if event.value in _NULLS and not event.style else event.value
         elif isinstance(event, events.SequenceStartEvent):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from drillyard.config.document import Key, merge, read_document
+from drillyard.config.document import Key, check_inheritance, merge, read_document
 from drillyard.config.old_formats import refuse_old_format
 from drillyard.config.read_behaviors import check_behavior, inherit, read_behavior
 from drillyard.config.read_parameters import check_lessons, read_parameter
@@ -42,6 +42,7 @@ def load_settings(source: Source = None, overrides: Mapping[str, Any] | None = N
         for key, entry in _named(content, "behaviors", report).items()
     }
     if isinstance(defaults, Mapping):
+        check_inheritance(defaults, len(entries), name)
         entries = {key: inherit(defaults, entry) for key, entry in entries.items()}
         report.content = merge(content, {"behaviors": entries})
     behaviors = {

@@ -4,18 +4,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from drillyard.config.behavior import BehaviorSettings, MemorySettings, NetworkSettings
-from drillyard.config.document import Key, write_document
+from drillyard.config.document import Key, check_inheritance, write_document
 from drillyard.config.fields import TRUE, number
 from drillyard.config.read_behaviors import hyperparameters_of
 from drillyard.config.run import RunSettings
 from drillyard.errors import ConfigError
 
-MAX_SHOWN = 200  # Behaviors, parameters or lessons. Each multiplies what it inherits.
-
 
 def refuse_old_format(content: Mapping[str, Any], source: str) -> None:
     signs: list[str] = []  # The keys that give an old format away.
-    new = _upgrade(content, signs)
+    new = _upgrade(content, signs, source)
     if signs:
         origin = signs[0].origin if isinstance(signs[0], Key) else source or "The configuration"
         raise ConfigError(
@@ -40,7 +38,7 @@ def _is_flat(entry: Mapping[str, Any]) -> bool:
     return bool(_keys(entry, "trainer", "use_recurrent"))
 
 
-def _upgrade(content: Mapping[str, Any], signs: list[str]) -> dict[str, Any]:
+def _upgrade(content: Mapping[str, Any], signs: list[str], source: str) -> dict[str, Any]:
     loose = {key: value for key, value in _sections(content).items() if key not in RunSettings.model_fields}
     new = {key: value for key, value in content.items() if key not in loose}
     # Curricula and samplers first had files of their own, and then sections.
@@ -61,10 +59,10 @@ def _upgrade(content: Mapping[str, Any], signs: list[str]) -> dict[str, Any]:
         flat.add("default")
     if flat:
         signs += [(_keys(entry, "trainer") or [name])[0] for name, entry in behaviors.items() if name in flat]
-        default = {key: default[key] for key in list(default)[:MAX_SHOWN]}
+        check_inheritance(default, len(behaviors), source)
         upgraded = {
             name: _upgrade_behavior({**default, **entry}) if name in flat or "default" in flat else entry
-            for name, entry in list(behaviors.items())[:MAX_SHOWN]
+            for name, entry in behaviors.items()
         }
         if "default" in upgraded:
             new["default_settings"] = upgraded.pop("default")

@@ -11,7 +11,7 @@ logger = logging.getLogger(__name__)
 
 Place = tuple[str | int, ...]  # Keys and list indices from the top of the file.
 
-MAX_FINDINGS = 5000
+MAX_FINDINGS = 2000
 MAX_SHOWN = 50
 
 
@@ -58,7 +58,7 @@ class Report:
         findings.setdefault(identity, (line, f"{origin}: {name} {message}" if origin else f"{name} {message}"))
         self.findings += 1
         if self.findings == MAX_FINDINGS:
-            self.error((), "has too many faults to go on.")
+            self.errors[()] = 0, f"Checking stopped after {MAX_FINDINGS:,} faults."
             self.finish()
 
     def _last_key(self, place: Place) -> Key | None:
