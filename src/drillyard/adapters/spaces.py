@@ -1,0 +1,96 @@
+"""A behavior in Gymnasium's terms: its spaces, and its observations, masks and actions as members of them."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from drillyard.envs.exception import UnityActionException
+from drillyard.specs import ActionSpec, BehaviorSpec
+from drillyard.steps import Actions, Array
+
+
+def observation_space(spec: BehaviorSpec) -> spaces.Space[Any]:
+    boxes = [
+        spaces.Box(0, 255, s.shape, np.uint8) if s.compressed else spaces.Box(-np.inf, np.inf, s.shape, np.float32)
+        for s in spec.observation_specs
+    ]
+    return boxes[0] if len(boxes) == 1 else spaces.Dict(observation(boxes))
+
+
+def observation(sensors: Sequence[Any]) -> Any:
+    """One sensor stands alone. Several are named as a model's inputs are, since sensors' own names need not be unique."""
+    return sensors[0] if len(sensors) == 1 else {f"obs_{index}": sensor for index, sensor in enumerate(sensors)}
+
+
+def action_space(spec: ActionSpec) -> spaces.Space[Any]:
+    continuous, branches = spaces.Box(-1, 1, (spec.continuous_size,), np.float32), spec.discrete_branches
+    if not branches:
+        return continuous
+    discrete: spaces.Space[Any] = (
+        spaces.Discrete(branches[0]) if len(branches) == 1 else spaces.MultiDiscrete([*branches])
+    )
+    return spaces.Dict({"continuous": continuous, "discrete": discrete}) if spec.continuous_size else discrete
+
+
+def sampling_mask(spec: ActionSpec, allowed: Array) -> Any:
+    """Returns one agent's mask in the form that its action space's `sample` takes, which is PettingZoo's."""
+    mask: Any = allowed.astype(np.int8)
+    if spec.discrete_size > 1:
+        mask = tuple(np.split(mask, np.cumsum(spec.discrete_branches[:-1])))
+    return {"continuous": None, "discrete": mask} if spec.continuous_size else mask
+
+
+def best_choices(scores: Array, allowed: Array, branches: Sequence[int]) -> Array:
+    """[n, sum of branch sizes] -> [n, branches]: the first allowed choice with the highest score."""
+    choices, scores, start = np.empty((len(scores), len(branches)), np.int32), np.where(allowed, scores, -np.inf), 0
+    for branch, size in enumerate(branches):
+        choices[:, branch] = scores[:, start : start + size].argmax(1)
+        start += size
+    return choices
+
+
+def to_actions(spec: ActionSpec, action: Any, batch: tuple[int, ...], used: Array | None = None) -> Actions:
+    """Checks a user's action, of shape `batch` + the space's. Rows that `used` leaves out may hold any numbers."""
+    n, size, branches = batch[0] if batch else 1, spec.continuous_size, spec.discrete_branches
+    continuous = discrete = action
+    if size and branches:
+        if not isinstance(action, Mapping) or action.keys() != {"continuous", "discrete"}:
+            raise UnityActionException(
+                f"Expected a dict with the keys continuous and discrete, but got {action!r:.80}."
+            )
+        continuous, discrete = action["continuous"], action["discrete"]
+
+    if size or not branches:
+        continuous = numbers(continuous, (*batch, size), "fiu", "numbers").astype(np.float32).reshape(n, size)
+        finite = np.isfinite(continuous)
+        if np.count_nonzero(finite) != finite.size and not finite[... if used is None else used].all():
+            raise UnityActionException("Expected finite continuous actions, but got NaN or infinity.")
+    else:
+        continuous = np.empty((n, 0), np.float32)
+    if not branches:
+        return Actions(continuous, np.empty((n, 0), np.int32))
+
+    shape = batch if len(branches) == 1 else (*batch, len(branches))
+    discrete = numbers(discrete, shape, "iu", "whole numbers").reshape(n, len(branches))
+    outside = ((discrete < 0) | (discrete >= np.array(branches)))[... if used is None else used]
+    if np.count_nonzero(outside):
+        row, branch = np.argwhere(outside)[0]
+        choice = discrete[... if used is None else used][row, branch]
+        raise UnityActionException(
+            f"Expected a choice from 0 to {branches[branch] - 1} in branch {branch}, not {choice}."
+        )
+    return Actions(continuous, discrete.astype(np.int32))
+
+
+def numbers(given: Any, shape: tuple[int, ...], kinds: str, what: str) -> Array:
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError, RuntimeError) as error:  # a ragged list, or a tensor that NumPy cannot read
+        raise UnityActionException(f"Expected an action of {what} with shape {shape}. ({error})") from None
+    if array.shape != shape or array.dtype.kind not in kinds:
+        raise UnityActionException(
+            f"Expected an action of {what} with shape {shape}, but got {array.dtype} with shape {array.shape}."
+        )
+    return array
