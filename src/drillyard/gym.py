@@ -25,7 +25,7 @@ def make_vec(
     one_area.close()
     if num_envs < 1 or num_envs % one_area.num_envs:
         raise adapters.AdapterError(
-            f"{scene} has {one_area.num_envs} agents to an area, so num_envs must be a multiple of that, not {num_envs}."
+            f"{scene} has {one_area.num_envs} agents to an area, so num_envs={num_envs} must be a multiple of that."
         )
     return adapters.UnityVectorEnv(_opener(scene, num_envs // one_area.num_envs), behavior, num_envs=num_envs, pad=pad)
 

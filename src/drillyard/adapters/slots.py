@@ -18,7 +18,7 @@ _UNUSED = np.iinfo(np.int64).max
 
 @dataclass(slots=True)
 class Frame:
-    """What has happened in each slot since the previous frame. One slot can hold both an ending and a first decision."""
+    """What has happened in each slot since the previous frame. A slot can hold an ending and a first decision."""
 
     obs: list[Array]  # [slots, *shape] per sensor; zeros unless active
     reward: Array  # [slots] float32, own plus group, for the slot's previous action
@@ -106,9 +106,7 @@ class Slots:
         self._grow(len(agents) - (self.size - int(np.count_nonzero(self.live))))
         free = np.flatnonzero(~self.live[:-1])
         # The source's own old slots go first, then unused ones, so that a slot stays with one team of one player.
-        rank = (self.source[free] != source).astype(int) + (
-            (self.source[free] != source) & (self.source[free] != NOBODY)
-        )
+        rank = np.select([self.source[free] == source, self.source[free] == NOBODY], [0, 1], 2)
         slots: Array = free[rank.argsort(kind="stable")[: len(agents)]]
         self.live[slots], self.agent[slots], self.source[slots] = True, agents, source
         self._key[slots] = agents + (source << 32)

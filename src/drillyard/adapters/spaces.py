@@ -20,7 +20,7 @@ def observation_space(spec: BehaviorSpec) -> spaces.Space[Any]:
 
 
 def observation(sensors: Sequence[Any]) -> Any:
-    """One sensor stands alone. Several are named as a model's inputs are, since sensors' own names need not be unique."""
+    """One sensor stands alone. Several are named as a model's inputs are, since their own names need not be unique."""
     return sensors[0] if len(sensors) == 1 else {f"obs_{index}": sensor for index, sensor in enumerate(sensors)}
 
 

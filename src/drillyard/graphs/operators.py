@@ -164,9 +164,24 @@ def _max_pool(
     return call.add("MaxPool", x, kernel_shape=kernel, strides=strides or kernel, pads=[*pads, *pads])
 
 
+def _average_pool(call: Call, x: Tensor, kernel: list[int], strides: Sequence[int] = ()) -> str:
+    return call.add("AveragePool", x, kernel_shape=kernel, strides=strides or kernel)
+
+
+def _softplus(call: Call, x: Tensor, beta: float = 1, _: float = 20) -> str:
+    if beta == 1:
+        return call.add("Softplus", x)
+    return call.add("Div", call.add("Softplus", call.add("Mul", x, beta)), beta)
+
+
+def _elu(call: Call, x: Tensor, alpha: float = 1, scale: float = 1) -> str:
+    name = call.add("Elu", x, alpha=float(alpha))
+    return name if scale == 1 else call.add("Mul", name, scale)
+
+
 TRANSLATIONS: dict[str, Translation] = {
     **{name: _plain(name.title()) for name in ("abs", "cos", "exp", "log", "neg", "reciprocal", "relu", "sin")},
-    **{name: _plain(name.title()) for name in ("sigmoid", "sqrt", "tanh", "where")},
+    **{name: _plain(name.title()) for name in ("sigmoid", "sign", "sqrt", "tanh", "where")},
     **{name: _arithmetic(name.title()) for name in ("add", "sub", "mul", "div", "pow")},
     **dict.fromkeys(("view", "_unsafe_view", "squeeze", "unsqueeze"), _reshape),
     **dict.fromkeys(("alias", "clone", "detach", "_to_copy"), lambda call, x, **_: call.cast(x)),
@@ -178,11 +193,12 @@ TRANSLATIONS: dict[str, Translation] = {
     "logical_not": _plain("Not"),
     "logical_and": _plain("And"),
     "clamp": _clamp,
-    "softplus": lambda call, x: call.add("Softplus", x),
+    "softplus": _softplus,
     "leaky_relu": lambda call, x, slope=0.01: call.add("LeakyRelu", x, alpha=slope),
-    "elu": lambda call, x, alpha=1.0: call.add("Elu", x, alpha=float(alpha)),
+    "elu": _elu,
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
+    "amax": _reduction("ReduceMax"),
     "_softmax": _softmax("Softmax"),
     "_log_softmax": _softmax("LogSoftmax"),
     "argmax": lambda call, x, axis, keepdim=False: call.add("ArgMax", x, axis=axis % x.ndim, keepdims=int(keepdim)),
@@ -198,6 +214,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "bmm": _plain("MatMul"),
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool,
+    "avg_pool2d": _average_pool,
     "randn_like": lambda call, x, **_: call.add("RandomNormalLike", x, dtype=TensorProto.FLOAT),
     "multinomial": lambda call, p, count, *_: call.add(
         "Multinomial", call.add("Log", p), dtype=TensorProto.INT64, sample_size=count
@@ -220,6 +237,24 @@ def _layer_norm(x: Tensor, shape: Sequence[int], weight: Tensor | None, bias: Te
     return y if bias is None else y + bias, mean, deviation.reciprocal()
 
 
+def _batch_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Tensor, variance: Tensor, *rest: float
+) -> Any:
+    scale = (1 if weight is None else weight) / (variance + rest[-1]).sqrt()
+    shift = (0 if bias is None else bias) - mean * scale
+    shape = (-1, *[1] * (x.ndim - 2))
+    return x * scale.view(shape) + shift.view(shape), mean.new_empty(0), mean.new_empty(0)
+
+
+def _gelu(x: Tensor, approximate: str = "none") -> Tensor:
+    if approximate == "tanh":
+        return 0.5 * x * (1 + ((2 / np.pi) ** 0.5 * (x + 0.044715 * x * x * x)).tanh())  # type: ignore[no-any-return]
+    # Barracuda has no Erf. This is the normal distribution's tail to within 1e-7 (Abramowitz and Stegun 26.2.17).
+    t = (1 + 0.2316419 * x.abs()).reciprocal()
+    series = t * (0.319381530 + t * (-0.356563782 + t * (1.781477937 + t * (-1.821255978 + t * 1.330274429))))
+    return x.relu() - x.abs() * series * (-0.5 * x * x).exp() * 0.3989422804
+
+
 def _silu_backward(gradient: Tensor, x: Tensor) -> Tensor:
     gate = x.sigmoid()  # ONNX Runtime merges this and x * gate with the same nodes of the forward pass.
     y = x * gate
@@ -228,14 +263,20 @@ def _silu_backward(gradient: Tensor, x: Tensor) -> Tensor:
 
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "silu": lambda x: x * x.sigmoid(),
+    "gelu": _gelu,
+    "mish": lambda x: x * torch.nn.functional.softplus(x).tanh(),
+    "_prelu_kernel": lambda x, slope: x.relu() - slope * (-x).relu(),
+    "rsqrt": lambda x: x.sqrt().reciprocal(),
     "hardtanh": lambda x, low=-1, high=1: x.clamp(low, high),
     "le": lambda a, b: (a > b).logical_not(),
     "ge": lambda a, b: (a < b).logical_not(),
     "select": lambda x, axis, index: x.narrow(axis, index, 1).squeeze(axis),
     "stack": lambda parts, axis=0: torch.cat([part.unsqueeze(axis) for part in parts], axis),
     "split": _split,
+    "unsafe_split": _split,
     "split_with_sizes": _split,
     "native_layer_norm": _layer_norm,
+    "_native_batch_norm_legit_no_training": _batch_norm,
     "silu_backward": _silu_backward,
     "softplus_backward": lambda gradient, x, beta, _: gradient * (x if beta == 1 else beta * x).sigmoid(),
     "tanh_backward": lambda gradient, y: gradient * (1 - y * y),
