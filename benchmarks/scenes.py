@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from drillyard.catalog import SCENES, load_scene
+from drillyard.cli.watch import keep_score
 from drillyard.inference import Decision
 from drillyard.sdk import Academy
-from drillyard.sdk.scores import Scores
 from drillyard.specs import split_team
 
-AREAS = {"3DBall": 10, "DungeonEscape": 100}  # The others have 200.
+AREAS = {"3DBall": 42}  # The others have 100.
 
 
 class RandomPolicy:
@@ -36,21 +36,16 @@ class RandomPolicy:
         return Decision(actions, memory)
 
 
-def score(name, models):
-    """Returns each behavior's mean return over every agent's first episode, so that short ones count no extra."""
-    models = {**models, "Soccer?team=1": RandomPolicy}
-    with Academy(load_scene(name), seed=1234, num_areas=AREAS.get(name, 200), models=models) as academy:
-        scores, first = Scores(academy), {}
-        waiting = {int(number) for agent in academy.agents.values() for number in np.atleast_1d(agent.id)}
-        while waiting:
+def score(name, models, episodes=500):
+    """Returns each behavior's mean return over the first episodes to start. A second team always plays at random."""
+    scene, areas = load_scene(name), AREAS.get(name, 100)
+    with Academy(
+        scene, seed=1234, num_areas=areas, models=lambda it: RandomPolicy if it.team else models(it)
+    ) as academy:
+        boards = keep_score(academy, episodes)
+        while not boards or any(board.finished < episodes for board in boards.values()):
             academy.step()
-            for key, episodes in scores.finished.items():
-                for agent, total in episodes:
-                    if agent in waiting:
-                        waiting.remove(agent)
-                        first.setdefault(key, []).append(total)
-            scores.finished.clear()
-    return " / ".join(f"{np.mean(first[key]):.2f}" for key in sorted(first) if split_team(key)[1] == 0)
+    return " / ".join(f"{boards[key].returns.mean():.2f}" for key in sorted(boards) if split_team(key)[1] == 0)
 
 
 def train(name, seed, folder):
@@ -58,7 +53,7 @@ def train(name, seed, folder):
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "drillyard", *command], check=True, stdout=subprocess.DEVNULL)
     seconds = time.perf_counter() - start
-    return score(name, {path.stem: path for path in Path(folder, name).glob("*.onnx")}), f"{seconds:.0f}"
+    return score(name, lambda behavior: Path(folder, name, f"{behavior.name}.onnx")), f"{seconds:.0f}"
 
 
 def main():
@@ -74,7 +69,8 @@ def main():
             trained = (
                 ("", "") if arguments.no_training else train(name, arguments.seed, arguments.results_dir or scratch)
             )
-            print("|", " | ".join([name, score(name, {"*": RandomPolicy}), score(name, {}), *trained]), "|", flush=True)
+            untrained = score(name, lambda _: RandomPolicy), score(name, lambda _: None)
+            print("|", " | ".join([name, *untrained, *trained]), "|", flush=True)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,9 @@ import logging
 from pathlib import Path
 
 from drillyard.catalog import load_scene
-from drillyard.cli.watch import open_alone
+from drillyard.cli.watch import keep_score, open_alone, print_scores
 from drillyard.errors import ConfigError
 from drillyard.sdk.player import serve
-from drillyard.sdk.scores import Scores
 from drillyard.wire.messages import EDITOR_PORT
 
 logger = logging.getLogger(__name__)
@@ -50,10 +49,10 @@ def run(arguments: argparse.Namespace) -> None:
         return
     logger.warning("No trainer answered on port %d, so %s plays alone.", port, arguments.model or "the heuristic")
     with open_alone(arguments.scene, arguments.model) as academy:
-        scores = Scores(academy)
+        scores = keep_score(academy)
         for _ in range(arguments.steps):
             academy.step()
-    print(scores)
+    print_scores(scores)
 
 
 def _log_to(path: Path) -> None:

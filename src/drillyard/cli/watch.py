@@ -4,18 +4,20 @@ import argparse
 import contextlib
 import itertools
 import logging
-from collections.abc import Iterator
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import cache, partial
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from drillyard.catalog import load_scene
-from drillyard.errors import ConfigError, ModelError, SceneError
+from drillyard.errors import ConfigError, SceneError
+from drillyard.evaluation.episodes import Scoreboard
+from drillyard.evaluation.playback import Models
 from drillyard.inference import OnnxPolicy
 from drillyard.sdk import Academy, Canvas, DemonstrationRecorder
-from drillyard.sdk.behavior import Model
-from drillyard.sdk.scores import Scores
 from drillyard.sdk.window import Window
 
 logger = logging.getLogger(__name__)
@@ -45,7 +47,7 @@ def run(arguments: argparse.Namespace) -> None:
     if steps is not None and (steps < 1 or (save and steps > MAX_GIF_STEPS)):
         raise ConfigError(f"--steps must be 1 or more, and with --save at most {MAX_GIF_STEPS}.")
     with open_alone(arguments.env, arguments.model, arguments.seed, arguments.deterministic) as academy:
-        scores = Scores(academy)
+        scores = keep_score(academy)
         if save:
             recorder = _record(academy, arguments.record)
             _save(academy, save, steps or GIF_STEPS)
@@ -53,25 +55,32 @@ def run(arguments: argparse.Namespace) -> None:
             with contextlib.closing(Window(f"{arguments.env} - drillyard", SIZE)) as window:
                 recorder = _record(academy, arguments.record)
                 _show(academy, window, steps, keyboard=not (arguments.model or arguments.heuristic))
-    print(scores)
+    print_scores(scores)
     if recorder:
         print(f"Recorded {recorder.steps} steps in {recorder.path}")
 
 
 def open_alone(scene: str, model: Path | None, seed: int = 0, deterministic: bool = False) -> Academy:
-    """Builds a scene with no trainer. A file plays every behavior; a folder has an .onnx file named after each."""
-    files = {"*": model} if model else {}
-    if model and model.is_dir():
-        files = {path.stem: path for path in model.glob("*.onnx")}
-    models: dict[str, Model] = {
-        name: partial(OnnxPolicy, path, deterministic=deterministic) for name, path in files.items()
-    }
-    academy = Academy(load_scene(scene), seed=seed, models=models)
-    academy.initialize()
-    names = {agent.behavior.name for agent in academy.agents.values()}
-    if model and model.is_dir() and names and not names & files.keys():
-        raise ModelError(f"The folder {model} has no {min(names)}.onnx. Give a run's folder, or an .onnx file.")
-    return academy
+    """Returns a scene with no trainer. A file plays every behavior; a run's folder has a model for each."""
+    if model is None:
+        return Academy(load_scene(scene), seed=seed)
+    models = Models(model)
+    load = cache(lambda name: partial(OnnxPolicy, models.file(name), deterministic=deterministic))
+    return Academy(load_scene(scene), seed=seed, models=lambda behavior: load(behavior.name))
+
+
+def keep_score(academy: Academy, episodes: int = 1_000_000) -> Mapping[str, Scoreboard]:
+    """Returns a board for each `Name?team=N`, which follows its first `episodes` episodes."""
+    boards: dict[str, Scoreboard] = defaultdict(lambda: Scoreboard(episodes))
+    academy.on_records.append(lambda key, steps, _: boards[key].add([steps]))
+    return boards
+
+
+def print_scores(boards: Mapping[str, Scoreboard]) -> None:
+    for key, board in boards.items():
+        returns = np.delete(board.returns[: board.started], board.episode[:-1])  # without the unfinished ones
+        score = f"mean return {returns.mean():.3f}, episodes {len(returns)}" if len(returns) else "no episode ended"
+        print(f"{key}: {score}")
 
 
 def _record(academy: Academy, path: Path | None) -> DemonstrationRecorder | None:

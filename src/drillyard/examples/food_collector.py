@@ -16,7 +16,9 @@ class Collectors(Population):
     def initialize(self) -> None:
         self.place, self.heading = np.zeros((self.count, 2)), np.zeros(self.count)
         self.food = np.zeros((self.count, len(WORTH), 2))
-        self.rays = RaySensor(self.look, ["good", "bad", "wall"], length=12)
+        self.rays = RaySensor(
+            self.look, ["good", "bad", "wall"], rays_per_direction=4, max_degrees=100, length=12, radius=0.6
+        )
         self.sensors = [self.rays]
 
     def on_episode_begin(self, rows: Array) -> None:

@@ -15,7 +15,7 @@ from drillyard.sdk import (
     VectorSensor,
 )
 
-SIZE = 5
+SIZE, SIGHT = 5, 9  # of the board, and of a camera that follows the agent and always sees both squares
 MOVES = np.array([(0, 0), (-1, 0), (1, 0), (0, 1), (0, -1)])  # stay, left, right, up, down
 COLORS = ("tomato", "mediumseagreen", "deepskyblue")  # the two squares and the agent, one to a channel
 
@@ -29,7 +29,7 @@ class Seekers(Population):
         self.squares, self.place = self.things[:, :2], self.things[:, 2]
         self.wanted, self.everyone = np.zeros(self.count, int), np.arange(self.count)
         self.goal = GoalSensor(2)
-        self.sensors = [ImageSensor(self.render, width=SIZE, height=SIZE), self.goal]
+        self.sensors = [ImageSensor(self.render, width=SIGHT, height=SIGHT), self.goal]
 
     def on_episode_begin(self, rows: Array) -> None:
         cells = self.academy.rng.random((len(rows), SIZE * SIZE)).argsort()[:, :3]  # three different ones each
@@ -37,8 +37,9 @@ class Seekers(Population):
         self.wanted[rows] = self.academy.rng.integers(2, size=len(rows))
 
     def render(self) -> Array:
-        pixels = np.zeros((self.count, SIZE, SIZE, 3), np.uint8)
-        pixels[self.everyone[:, None], SIZE - 1 - self.things[..., 1], self.things[..., 0], range(3)] = 255
+        x, y = (self.things - self.place[:, None]).transpose(2, 0, 1)
+        pixels = np.zeros((self.count, SIGHT, SIGHT, 3), np.uint8)
+        pixels[self.everyone[:, None], SIGHT // 2 - y, SIGHT // 2 + x, range(3)] = 255
         return pixels
 
     def collect_observations(self, sensor: VectorSensor) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 import numpy as np
 
 from drillyard.errors import SceneError
-from drillyard.inference import OnnxPolicy
+from drillyard.inference import OnnxPolicy, Policy
 from drillyard.sdk.behavior import Behavior, BehaviorType, Model
 from drillyard.sdk.brain import Brain, Record
 from drillyard.sdk.channels import (
@@ -34,7 +34,7 @@ AnyAgent = TypeVar("AnyAgent", bound=Lifecycle)
 class Academy:
     """One running scene. It is an ordinary object, so a process can have several.
 
-    `models` gives a model to behaviors that name none, by `Name?team=N`, by name, or by "*" for all.
+    `models` serves the behaviors that name no model: it is a mapping by name, or a function of the `Behavior`.
     With `connected`, whoever calls `begin_step` and `finish_step` is the trainer.
     """
 
@@ -44,7 +44,7 @@ class Academy:
         *,
         seed: int = 0,
         num_areas: int = 1,
-        models: Mapping[str, Model] | None = None,
+        models: Mapping[str, Model] | Callable[[Behavior], Model | None] | None = None,
         connected: bool = False,
     ) -> None:
         self.scene, self.seed, self.num_areas, self.connected = scene, seed, num_areas, connected
@@ -213,19 +213,25 @@ class Academy:
                 "Agents that share a behavior name need the same sensors and actions."
             )
         remote = self.connected and behavior.type == BehaviorType.DEFAULT
-        model = behavior.model or self.models.get(key) or self.models.get(behavior.name) or self.models.get("*")
-        if remote or behavior.type == BehaviorType.HEURISTIC:
-            model = None
+        model = None
+        if not remote and behavior.type != BehaviorType.HEURISTIC:
+            model = behavior.model or (
+                self.models(behavior) if callable(self.models) else self.models.get(behavior.name)
+            )
         if model is None and behavior.type == BehaviorType.INFERENCE:
             raise SceneError(f"The behavior {behavior.name} is set to inference, but has no model. Give it one.")
         choice = key, remote, model, bool(model) and behavior.deterministic
         if choice not in self._brains:
-            if callable(model):
-                policy = model(spec)
-            else:
-                policy = OnnxPolicy(model, spec, deterministic=behavior.deterministic) if model else None
+            policy = _load(model, spec, behavior.deterministic, self.seed + len(self._brains)) if model else None
             self._brains[choice] = Brain(key, spec, remote=remote, policy=policy)
         return self._brains[choice]
+
+
+def _load(model: Model, spec: BehaviorSpec, deterministic: bool, seed: int) -> Policy:
+    import onnxruntime
+
+    onnxruntime.set_seed(seed % 2**31 + 1)  # A model draws its own noise, from the seed in force when it is loaded.
+    return model(spec) if callable(model) else OnnxPolicy(model, spec, deterministic=deterministic)
 
 
 def _describe(spec: BehaviorSpec) -> str:

@@ -12,7 +12,7 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.95}
     time_horizon: 40
-    max_steps: 100000
-    summary_freq: 10000
+    max_steps: 60000
+    summary_freq: 6000
 env_settings:
   num_areas: 24

@@ -12,7 +12,7 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.93}
     time_horizon: 32
-    max_steps: 400000
-    summary_freq: 40000
+    max_steps: 600000
+    summary_freq: 60000
 env_settings:
   num_areas: 128

@@ -4,7 +4,7 @@ behaviors:
     hyperparameters:
       batch_size: 256
       buffer_size: 2048
-      learning_rate: 0.003
+      learning_rate: 0.001
       beta: 0.02
     network_settings:
       hidden_units: 32
@@ -13,7 +13,7 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.97}
     time_horizon: 48
-    max_steps: 200000
-    summary_freq: 20000
+    max_steps: 150000
+    summary_freq: 15000
 env_settings:
   num_areas: 64

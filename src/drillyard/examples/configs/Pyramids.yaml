@@ -24,7 +24,7 @@ behaviors:
         network_settings: {hidden_units: 32, num_layers: 1, vis_encode_type: fully_connected}
         demo_path: Pyramids.demo
     time_horizon: 64
-    max_steps: 300000
-    summary_freq: 30000
+    max_steps: 250000
+    summary_freq: 25000
 env_settings:
   num_areas: 128

@@ -12,8 +12,8 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.97}
     time_horizon: 32
-    max_steps: 100000
-    summary_freq: 10000
+    max_steps: 60000
+    summary_freq: 6000
   SmallWallJump:
     trainer_type: ppo
     hyperparameters:
@@ -27,8 +27,8 @@ behaviors:
     reward_signals:
       extrinsic: {gamma: 0.97}
     time_horizon: 32
-    max_steps: 100000
-    summary_freq: 10000
+    max_steps: 60000
+    summary_freq: 6000
 environment_parameters:
   big_wall_height:
     curriculum:
