@@ -2,10 +2,11 @@
 
 import argparse
 import logging
+import os
+import signal
 import sys
 
-from drillyard.catalog import built_in_config
-from drillyard.config import add_flags, flag_overrides, load_settings
+from drillyard.config import add_flags
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,12 +15,23 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    settings = load_settings(arguments.config or built_in_config(arguments.env_path), flag_overrides(arguments))
+    from drillyard.training.api import read_settings
+    from drillyard.training.display import choose_display
+    from drillyard.training.start import train
+
+    settings = read_settings(arguments.config, arguments)
     if settings.debug:
         arguments.debug = True
         logging.getLogger("drillyard").setLevel(logging.DEBUG)
+    if train(settings, choose_display()).interrupted:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # An impatient Ctrl-C would print a traceback as Python exits.
+    _drop_unread_output()
 
-    from drillyard.training.display import Display, LiveDisplay
-    from drillyard.training.start import train
 
-    train(settings, LiveDisplay() if sys.stdout.isatty() else Display())
+def _drop_unread_output() -> None:
+    """Python exits with status 120 if it cannot flush, as after `| head`, and here the run has succeeded."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

@@ -4,8 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 from drillyard.config import EngineSettings, EnvSettings
 from drillyard.envs.environment import Environment
@@ -48,7 +47,7 @@ class Player:
         self.environment.send(Reply(actions, reset, self.channels.generate_side_channel_messages()))
 
     def receive(self) -> Exchange:
-        exchange = self.environment.receive()
+        exchange = self.environment.receive() if self.arrival is None else self._arrive(self.arrival)
         if exchange.side_channel:
             self.channels.process_side_channel_message(exchange.side_channel)
         if not self.must_reset:
@@ -60,13 +59,20 @@ class Player:
     def receive_in_background(self) -> None:
         arrival = self.arrival = Future()
 
-        def wait() -> None:
+        def receive() -> None:
             try:
                 arrival.set_result(self.environment.receive())
             except Exception as error:
                 arrival.set_exception(error)
 
-        threading.Thread(target=wait, name="restart", daemon=True).start()
+        threading.Thread(target=receive, name="restart", daemon=True).start()
+
+    def _arrive(self, arrival: Future[Exchange]) -> Exchange:
+        while not wait([arrival], 0.2).done:  # On Windows, Ctrl-C cannot end a wait without a limit.
+            pass
+        exchange = arrival.result()
+        self.arrival = None
+        return exchange
 
 
 class Pool:
@@ -76,7 +82,7 @@ class Pool:
         """`launch(worker id, serial number)` opens an environment without waiting for it."""
         self.launch, self.settings, self.engine = launch, env, engine
         self.greet: Callable[[Player], None] = lambda player: None
-        self.on_loss: Callable[[Player], None] = lambda player: None
+        self.on_loss: Callable[[], None] = lambda: None
         self.launched = 0
         self.restarts: list[list[float]] = [[] for _ in range(env.num_envs)]
         self.players: list[Player] = []
@@ -93,8 +99,8 @@ class Pool:
         self.launched += 1
         return Player(worker, self.launched - 1, self.launch(worker, self.launched - 1), self.engine)
 
-    def start(self, greet: Callable[[Player], None], on_loss: Callable[[Player], None]) -> None:
-        """`greet` queues each player's first side-channel messages. `on_loss` is called before a restart."""
+    def start(self, greet: Callable[[Player], None], on_loss: Callable[[], None]) -> None:
+        """`greet` queues each player's first side-channel messages. `on_loss` is called at each restart."""
         self.greet, self.on_loss = greet, on_loss
         for player in self.players:
             greet(player)
@@ -111,39 +117,33 @@ class Pool:
         arrivals = []
         for player in self.players[self.wave :: self.waves]:
             try:
-                if player.arrival is None:
+                if player.arrival is None or player.arrival.done() or all(other.arrival for other in self.players):
                     arrivals.append((player, player.receive()))
-                elif player.arrival.done() or all(other.arrival for other in self.players):
-                    arrivals.append((player, self._rejoin(player, player.arrival)))
             except PlayerLostError as error:
                 self._restart(player, error)
+            except PlayerError as error:
+                if player.arrival is None:
+                    raise
+                if self.settings.env_path is None:
+                    raise EditorGoneError("Play was not pressed again, so the run has stopped.") from error
+                self._restart(player, error)  # A build that has run before may well start at another try.
         return arrivals
 
-    def _rejoin(self, player: Player, arrival: Future[Exchange]) -> Exchange:
-        while True:
-            try:
-                exchange = arrival.result(timeout=0.2)  # On Windows, Ctrl-C cannot end a wait without a limit.
-            except TimeoutError:
-                continue
-            except PlayerError as error:
-                if self.settings.env_path is None and not isinstance(error, PlayerLostError):
-                    raise EditorGoneError("Play was not pressed again, so the run has stopped.") from error
-                raise
-            player.arrival = None
-            return exchange
-
-    def _restart(self, lost: Player, error: PlayerLostError) -> None:
+    def _restart(self, lost: Player, error: PlayerError) -> None:
         lost.environment.close()
-        if self.settings.env_path is not None:  # A person presses Play, so the Editor needs no limit.
+        if self.settings.env_path is None:  # A person presses Play, so the Editor needs no limit.
+            remedy = f"Press Play within {self.settings.timeout_wait} s (--timeout-wait) to go on, or Ctrl-C to stop."
+        else:
+            remedy = "Restarting it."
             self._count_restart(lost.worker, error)
-        self.on_loss(lost)
-        logger.warning("%s\n%s", error, "Restarting it." if self.settings.env_path else "Press Play to go on.")
-        player = self.players[lost.worker] = self._launch(lost.worker)
+        player = self.players[lost.worker] = self._launch(lost.worker)  # It boots during the save.
+        self.on_loss()
+        logger.warning("%s\n%s", error, remedy)
         self.greet(player)
         player.send({}, reset=True)
         player.receive_in_background()
 
-    def _count_restart(self, worker: int, error: PlayerLostError) -> None:
+    def _count_restart(self, worker: int, error: PlayerError) -> None:
         limits, times, now = self.settings, self.restarts[worker], time.monotonic()
         period = limits.restarts_rate_limit_period_s
         if 0 <= limits.max_lifetime_restarts <= len(times):
@@ -158,6 +158,10 @@ class Pool:
         ) from error
 
     def close(self) -> None:
-        with ExitStack() as stack:
-            for player in self.players:
-                stack.callback(player.environment.close)
+        """A build takes seconds to quit, so the others quit alongside the first, which may be in this thread."""
+        with ThreadPoolExecutor(len(self.players) or 1, "closing") as others:
+            closings = [others.submit(player.environment.close) for player in self.players[1:]]
+            for player in self.players[:1]:
+                player.environment.close()
+        for closing in closings:
+            closing.result()

@@ -18,7 +18,7 @@ from drillyard.inference import Memories, OnnxPolicy
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions, Steps
 from drillyard.training.curriculum import Curriculum, with_seeds
-from drillyard.training.start import _launch
+from drillyard.training.start import launch
 
 
 class Turn(NamedTuple):
@@ -96,7 +96,7 @@ def play_models(models: Models, settings: RunSettings, deterministic: bool) -> P
     policies: dict[str, tuple[OnnxPolicy, Memories]] = {}
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
-        closing(_launch(settings, seed, Path(logs), 0, 0)) as environment,
+        closing(launch(settings, seed, Path(logs), 0, 0)) as environment,
     ):
         import onnxruntime  # Slow, so it is done while a build boots.
 

@@ -97,6 +97,11 @@ class Recorder:
         obs = [sensor[decided] if sensor.ndim == 2 else sensor[:0] for sensor in steps.obs]
         return Progress(int(length.sum()), self._episodes(final[tape["ended"][final]]), obs)
 
+    @property
+    def open_steps(self) -> int:
+        """The linked steps of living agents whose episodes are not spoiled."""
+        return int(self.tape["age"][self.latest][self.tape["totals"][self.latest, SPOILED] == 0].sum())
+
     def abandon(self, gone: Callable[[Array], Array]) -> None:
         """Drops the unfinished segments of the agents whose ids `gone` picks. Those ids must not report again."""
         self.abandoned.append(gone)

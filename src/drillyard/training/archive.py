@@ -1,8 +1,8 @@
 """Everything that a run writes into its folder."""
 
-import contextlib
 import json
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,22 +10,25 @@ import torch
 
 from drillyard import __version__
 from drillyard.config import RunSettings, dump_settings
-from drillyard.errors import DrillyardError
-from drillyard.learners.sac import Sac
-from drillyard.training.checkpoints import Checkpoint, CheckpointWriter, as_json
+from drillyard.errors import ModelError, RunError
+from drillyard.training.checkpoints import Checkpoint, CheckpointWriter, model_path
 from drillyard.training.events import EventFile
-from drillyard.training.files import Transaction
+from drillyard.training.files import BusyError, Transaction
 from drillyard.training.folder import RunFolder
 from drillyard.training.mlagents import keep_originals
+from drillyard.training.replays import write_replay
 from drillyard.training.restore import plain_spec
 from drillyard.training.stats import Tally
 from drillyard.training.trainer import Trainer
+
+STATUS = "run_logs/training_status.json"
 
 
 @dataclass
 class Entry:
     trainer: Trainer
     writer: CheckpointWriter
+    first_step: int
     events: EventFile | None = None
 
 
@@ -35,20 +38,18 @@ class Archive:
     def __init__(self, settings: RunSettings, folder: RunFolder, *, resuming: bool, from_mlagents: bool) -> None:
         self.settings, self.folder, self.from_mlagents = settings, folder, from_mlagents
         self.entries: dict[str, Entry] = {}
-        self.status: dict[str, Any] = {}  # A resumed run keeps the entries of behaviors that have not yet appeared.
-        with contextlib.suppress(
-            OSError, ValueError, TypeError
-        ):  # It is only a report; the checkpoints hold the state.
-            self.status |= json.loads((folder.path / "run_logs/training_status.json").read_bytes()) if resuming else {}
+        self.status: dict[str, Any] = {}
+        if resuming:  # It keeps the entries of behaviors that have not appeared yet.
+            with suppress(OSError, ValueError, AttributeError):  # It is only a report; checkpoints hold the state.
+                old = json.loads((folder.path / STATUS).read_bytes())
+                self.status = {name: entry for name, entry in old.items() if isinstance(entry, dict)}
 
     def add(self, trainer: Trainer, resumed: Checkpoint | None) -> None:
         writer = CheckpointWriter(self.folder.path, trainer.name, trainer.settings.keep_checkpoints, resumed)
-        self.entries[trainer.name] = Entry(trainer, writer)
-
-    def _settings_text(self, names: Collection[str] = ()) -> str:
-        behaviors = self.settings.behaviors | {name: entry.trainer.settings for name, entry in self.entries.items()}
-        chosen = {name: behaviors[name] for name in names or behaviors}
-        return dump_settings(self.settings.model_copy(update={"behaviors": chosen}))
+        for other, entry in self.entries.items():
+            if _places(writer) & _places(entry.writer):
+                raise RunError(f"The behaviors {other} and {trainer.name} would share their files. Rename one.")
+        self.entries[trainer.name] = Entry(trainer, writer, trainer.step)
 
     def save(
         self,
@@ -59,56 +60,93 @@ class Archive:
         numbered: Collection[str] = (),
         models: bool = True,
     ) -> None:
-        """Saves every behavior, with the run's `shared` state in each. Those in `numbered` keep a numbered copy."""
-        self.folder.begin()
-        if self.from_mlagents:
-            keep_originals(self.folder.path)
-        faults: list[DrillyardError] = []
-        with Transaction() as files:
-            for name, entry in self.entries.items():
-                try:  # One behavior that has diverged must not cost the others their progress.
-                    state = self._state(entry.trainer) | {"run": shared, "league": leagues.get(name)}
-                except DrillyardError as fault:
-                    faults.append(fault)
-                    continue
-                model, learner = None, entry.trainer.learner
-                try:
-                    model = entry.trainer.export() if models else None
-                except DrillyardError as fault:
-                    faults.append(fault)
-                keeps_replay = isinstance(learner, Sac) and learner.hyperparameters.save_replay_buffer
-                replay = learner.replay if isinstance(learner, Sac) and keeps_replay and learner.replay.steps else None
-                entry.writer.write(files, state, model, replay, numbered=name in numbered and model is not None)
-                self.status[name] = entry.writer.status() | ({"elo": leagues[name]["elo"]} if name in leagues else {})
-            self._write_reports(files, shared["lessons"], timers)
+        """Saves every behavior, with the run's `shared` state in each. Those in `numbered` keep a numbered copy.
+
+        One behavior's fault does not cost the others their progress: it is raised once they are saved.
+        """
+        faults: list[Exception] = []
+        states: dict[str, dict[str, Any]] = {}
+        exports: dict[str, bytes] = {}
         for name, entry in self.entries.items():
-            entry.writer.committed()
-            entry.events = entry.events or EventFile(
-                entry.writer.folder, entry.trainer.step, self._settings_text([name])
-            )
-        if faults:
-            raise faults[0]
-
-    @staticmethod
-    def _state(trainer: Trainer) -> dict[str, Any]:
-        return trainer.state_dict() | {
-            "spec": plain_spec(trainer.setup.spec),
-            "trainer_type": trainer.settings.trainer_type,
-            "network_settings": trainer.settings.network_settings.model_dump(),
-            "reward": trainer.recent_return,
-        }
-
-    def _write_reports(self, files: Transaction, lessons: Mapping[str, int], timers: dict[str, Any]) -> None:
-        for name, lesson in lessons.items():
-            self.status[name] = (self.status[name] if name in self.entries and name in self.status else {}) | {
-                "lesson_num": lesson
-            }
-        versions = {"mlagents_version": f"drillyard {__version__}", "torch_version": str(torch.__version__)}
-        self.status["metadata"] = {"stats_format_version": "0.3.0", **versions}
-        files.write(self.folder.path / "configuration.yaml", self._settings_text().encode())
-        files.write(self.folder.path / "run_logs/training_status.json", as_json(self.status))
-        files.write(self.folder.path / "run_logs/timers.json", as_json(timers))
+            try:
+                states[name] = _state(entry.trainer) | {"run": shared, "league": leagues.get(name)}
+                exports |= {name: entry.trainer.export()} if models else {}
+            except Exception as fault:
+                faults.append(fault)
+                if isinstance(fault, ModelError) and not entry.trainer.acts_soundly():
+                    del states[name]
+                    faults[-1] = entry.trainer.diverged()
+        try:
+            if states:
+                self._write(states, exports, numbered, shared["lessons"], timers)
+        finally:
+            if faults:
+                raise faults[0]
 
     def summarise(self, name: str, step: int, tallies: Mapping[str, Tally]) -> None:
         if events := self.entries[name].events:
             events.write(step, tallies)
+
+    def _write(
+        self,
+        states: Mapping[str, dict[str, Any]],
+        exports: Mapping[str, bytes],
+        numbered: Collection[str],
+        lessons: Mapping[str, int],
+        timers: dict[str, Any],
+    ) -> None:
+        run = self.folder.path
+        if self.from_mlagents:
+            keep_originals(run)
+        try:
+            with Transaction() as files:
+                for name, state in states.items():
+                    entry, league = self.entries[name], state["league"]
+                    entry.writer.write(files, state, exports.get(name), numbered=name in numbered)
+                    if name in exports:
+                        write_replay(files, entry.writer.folder, entry.trainer.learner)
+                    self.status[name] = entry.writer.status() | ({"elo": league["elo"]} if league else {})
+                files.write(run / "configuration.yaml", self._settings_text().encode())
+                files.write(run / STATUS, _as_json(self._status(lessons)))
+                files.write(run / "run_logs/timers.json", _as_json(timers))
+                self.folder.begin(model_path(run, name) for name in [*self.settings.behaviors, *self.entries])
+        except BusyError:
+            self._committed(states)
+            raise
+        self._committed(states)
+
+    def _committed(self, names: Collection[str]) -> None:
+        for name in names:
+            entry = self.entries[name]
+            entry.writer.committed()
+            entry.events = entry.events or EventFile(entry.writer.folder, entry.first_step, self._settings_text([name]))
+
+    def _status(self, lessons: Mapping[str, int]) -> dict[str, Any]:
+        parameters = {name: self.status.get(name, {}) | {"lesson_num": lesson} for name, lesson in lessons.items()}
+        versions = {"mlagents_version": f"drillyard {__version__}", "torch_version": str(torch.__version__)}
+        return self.status | parameters | {"metadata": {"stats_format_version": "0.3.0", **versions}}
+
+    def _settings_text(self, names: Collection[str] = ()) -> str:
+        """Unlike ML-Agents', it leaves out `force` and `resume`, so that training from it can harm no run."""
+        behaviors = self.settings.behaviors | {name: entry.trainer.settings for name, entry in self.entries.items()}
+        start = self.settings.checkpoint_settings.model_copy(update={"force": False, "resume": False})
+        changes = {"behaviors": {name: behaviors[name] for name in names or behaviors}, "checkpoint_settings": start}
+        return dump_settings(self.settings.model_copy(update=changes))
+
+
+def _places(writer: CheckpointWriter) -> set[str]:
+    return {writer.name.casefold(), writer.model_path.name.casefold()}  # Windows and macOS ignore case.
+
+
+def _state(trainer: Trainer) -> dict[str, Any]:
+    return trainer.state_dict() | {
+        "spec": plain_spec(trainer.setup.spec),
+        "trainer_type": trainer.settings.trainer_type,
+        "network_settings": trainer.settings.network_settings.model_dump(),
+        "reward": trainer.recent_return,
+        "returns": trainer.recent_returns.tolist(),
+    }
+
+
+def _as_json(content: object) -> bytes:
+    return json.dumps(content, indent=4).encode()

@@ -1,7 +1,6 @@
 """A behavior's checkpoint files: reading the newest whole one, and writing the next."""
 
 import io
-import json
 import logging
 import time
 import zipfile
@@ -10,19 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from drillyard.config.names import folder_name
 from drillyard.errors import RunError
-from drillyard.experience.replay import Replay
-from drillyard.learners.sac import Sac
 from drillyard.training.files import Transaction
+from drillyard.training.folder import NEWEST, PREVIOUS, numbered_files
 
 logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 1
-NEWEST, PREVIOUS, REPLAY = "checkpoint.pt", "previous.pt", "replay.npz"
 
 
 class DamagedError(RunError):
@@ -39,6 +35,10 @@ class Checkpoint:
         return "format" not in self.state
 
 
+def model_path(run: Path, behavior: str) -> Path:
+    return run / f"{folder_name(behavior)}.onnx"
+
+
 def read_checkpoint(path: Path) -> Checkpoint:
     """Reads a file of drillyard's or ML-Agents'. Only tensors and plain data are loaded, never code."""
     if not path.is_file():
@@ -48,11 +48,14 @@ def read_checkpoint(path: Path) -> Checkpoint:
             if archive.testzip():  # Torch writes checksums, but does not look at them.
                 raise zipfile.BadZipFile
         state = torch.load(path, map_location="cpu", weights_only=True)
-        tensors = state["learner" if "format" in state else "Policy"]
+        newer = state.get("format", 0) > FORMAT_VERSION
+        tensors = {} if newer else state["learner" if "format" in state else "Policy"]
         finite = all(tensor.isfinite().all() for tensor in tensors.values())
+    except PermissionError as error:  # Going back to an older one would lose progress for nothing.
+        raise RunError(f"Cannot read {path}: {error.strerror}. Allow access to it.") from error
     except Exception as error:  # A damaged file can fail in any part of the unpickler.
         raise DamagedError(f"{path} is damaged, or is not a checkpoint of drillyard or ML-Agents.") from error
-    if state.get("format", 0) > FORMAT_VERSION:
+    if newer:
         raise RunError(f"{path} was written by a newer drillyard, in format {state['format']}. Upgrade drillyard.")
     if not finite:
         raise DamagedError(f"{path} holds weights that are not finite.")
@@ -61,8 +64,7 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 def read_newest(folder: Path) -> Checkpoint | None:
     """Returns the newest whole checkpoint in a behavior's folder, or None if there has never been one."""
-    numbered = {path: int(step) for path in folder.glob("*-*.pt") if (step := path.stem.rpartition("-")[2]).isdecimal()}
-    older = [*folder.glob(PREVIOUS), *sorted(numbered, key=numbered.__getitem__, reverse=True)]
+    older = [*folder.glob(PREVIOUS), *reversed(numbered_files(folder, ".pt"))]
     if not older and not (folder / NEWEST).exists():
         return None
     try:
@@ -72,8 +74,10 @@ def read_newest(folder: Path) -> Checkpoint | None:
         for path in older:
             with suppress(DamagedError):
                 whole.append(read_checkpoint(path))
-            if whole and whole[-1].path in numbered:
-                break
+                if path.name != PREVIOUS:
+                    break
+        if folder.with_name(f"{folder.name}.onnx").exists():  # Going back to the start would replace a trained model.
+            whole = [found for found in whole if not found.state.get("untrained")]
         if not whole:
             raise RunError(f"{error} There is no older one. Restore it from a backup, or start a new run.") from error
         checkpoint = max(whole, key=lambda found: found.state.get("step", 0))
@@ -87,72 +91,54 @@ def read_run(run: Path) -> dict[str, Checkpoint]:
     return {name: checkpoint for name, checkpoint in found.items() if checkpoint}
 
 
-def load_replay(folder: Path, learner: Sac) -> None:
-    try:
-        with np.load(folder / REPLAY, allow_pickle=False) as file:
-            state = dict(file)
-    except Exception as error:  # As for a checkpoint.
-        logger.warning("The replay starts empty, since %s cannot be read: %s", folder / REPLAY, error)
-    else:
-        learner.replay.load_state_dict(state)
-
-
 class CheckpointWriter:
     """Writes one behavior's files, and prunes the numbered ones that it wrote itself."""
 
     def __init__(self, run: Path, behavior: str, keep: int, resumed: Checkpoint | None) -> None:
         self.name, self.keep = folder_name(behavior), keep
-        self.folder, self.model_path = run / self.name, run / f"{self.name}.onnx"
+        self.folder, self.model_path = run / self.name, model_path(run, behavior)
         self.history: list[dict[str, Any]] = resumed.state.get("history", []) if resumed else []
+        self.kept = self.history  # what `history` becomes if the files that are being written take their places
+        self.untrained: bool = resumed.state.get("untrained", False) if resumed else True  # No model is written yet.
         self.newest_is_whole = resumed is None or resumed.path.name == NEWEST
-        self.pruned: list[dict[str, Any]] = []
 
     def _numbered(self, step: int, suffix: str) -> Path:
         return self.folder / f"{self.name}-{step}{suffix}"
 
-    def write(
-        self, files: Transaction, state: dict[str, Any], model: bytes | None, replay: Replay | None, *, numbered: bool
-    ) -> None:
-        step = state["step"]
-        if numbered:
+    def write(self, files: Transaction, state: dict[str, Any], model: bytes | None, *, numbered: bool) -> None:
+        """With a model and `numbered`, both are also kept under their step."""
+        step, self.kept = state["step"], self.history
+        self.untrained &= model is None
+        if model and numbered:
             entry = {"steps": step, "reward": state["reward"], "creation_time": time.time()}
-            history = [*(old for old in self.history if old["steps"] != step), entry]
-            kept = history[-self.keep :] if self.keep > 0 else history
-            self.history, self.pruned = kept, history[: len(history) - len(kept)]
+            self.kept = [*(old for old in self.history if old["steps"] != step), entry][-max(self.keep, 0) :]
         buffer = io.BytesIO()
-        torch.save({"format": FORMAT_VERSION, **state, "history": self.history}, buffer)
-        # Should the process die between these moves, the fallback finds either file.
+        torch.save({"format": FORMAT_VERSION, **state, "history": self.kept, "untrained": self.untrained}, buffer)
+        # Should the process die between these two moves, the fallback finds the old file.
         old_to = self.folder / (PREVIOUS if self.newest_is_whole else f"{NEWEST}.damaged")
         files.write(self.folder / NEWEST, buffer.getvalue(), old_to=old_to)
-        if replay:
-            files.write(self.folder / REPLAY, lambda file: np.savez(file, **replay.state_dict()))  # type: ignore[arg-type]
-        if model:
-            files.write(self.model_path, model)
         if model and numbered:
             files.write(self._numbered(step, ".pt"), buffer.getvalue())
             files.write(self._numbered(step, ".onnx"), model)
+        if model:
+            files.write(self.model_path, model)
 
     def committed(self) -> None:
-        self.newest_is_whole = True
-        while self.pruned:
-            step = int(self.pruned.pop()["steps"])
+        for step in {entry["steps"] for entry in self.history} - {entry["steps"] for entry in self.kept}:
             for suffix in ".pt", ".onnx":
                 with suppress(OSError):
-                    self._numbered(step, suffix).unlink()
+                    self._numbered(int(step), suffix).unlink()
+        self.history, self.newest_is_whole = self.kept, True
 
     def status(self) -> dict[str, Any]:
         """The behavior's entry in `training_status.json`, with ML-Agents' spelling."""
         entries = [
-            entry
-            | {
+            {
+                **entry,
                 "file_path": str(self._numbered(entry["steps"], ".onnx")),
                 "auxillary_file_paths": [str(self._numbered(entry["steps"], ".pt"))],
             }
-            for entry in self.history
+            for entry in self.kept
         ]
         final = {"final_checkpoint": entries[-1] | {"file_path": str(self.model_path)}} if entries else {}
         return {"checkpoints": entries, **final}
-
-
-def as_json(content: object) -> bytes:
-    return json.dumps(content, indent=4).encode()

@@ -1,43 +1,45 @@
-"""Ctrl-C, SIGTERM and a closing console all become one KeyboardInterrupt, which never cuts a save short."""
+"""Ctrl-C, SIGTERM and a closing console all become a KeyboardInterrupt, which never leaves a run half changed."""
 
 import _thread
+import math
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
 SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+REPEAT_SECONDS = 2  # A second signal within this time is ignored, since the first is still on its way to the save.
 
 
 class Interrupts:
     def __init__(self) -> None:
-        self.stopping = threading.Event()
-        self.saved = threading.Event()
-        self.holds = 0
-        self.raised = False
         self.requested = False
+        self.stopping = threading.Event()  # Once it is set, updates end after their current minibatch.
+        self.saved = threading.Event()
+        self._holds = 0
+        self._quiet_until = -math.inf
 
-    def _handle(self, *_: object) -> None:
-        self.requested = True
-        if not self.holds and not self.raised:
-            self.raised = True
+    def check(self) -> None:
+        """Raises an interrupt that was put off, or that a scene's own code has swallowed."""
+        if self.requested and not self._holds and time.monotonic() > self._quiet_until:
+            self._quiet_until = time.monotonic() + REPEAT_SECONDS
             raise KeyboardInterrupt
 
     @contextmanager
     def held(self) -> Iterator[None]:
         """Puts off an interrupt until the block has ended."""
-        self.holds += 1
+        self._holds += 1
         try:
             yield
         finally:
-            self.holds -= 1
-        if self.requested:
-            self._handle()
+            self._holds -= 1
+        self.check()
 
     def ignore(self) -> None:
-        """The run is ending anyway."""
-        self.raised = True
+        """From now on signals change nothing, since the run is ending anyway."""
+        self._quiet_until = math.inf
 
     @contextmanager
     def installed(self) -> Iterator[None]:
@@ -49,6 +51,12 @@ class Interrupts:
                 self._watch_console(stack)
             stack.callback(self.saved.set)
             yield
+
+    def _handle(self, *_: object) -> None:
+        first, self.requested = not self.requested, True
+        if first and self._quiet_until < math.inf:  # Otherwise this thread may be inside `set`, holding its lock.
+            self.stopping.set()
+        self.check()
 
     def _watch_console(self, stack: ExitStack) -> None:
         if sys.platform == "win32":

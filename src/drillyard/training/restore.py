@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from drillyard.errors import RunError
@@ -77,8 +78,8 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
     trainer.adopt_loaded_weights()
     if resume:
         trainer.step = checkpoint.state["step"]
+        trainer.recent_returns = np.array([] if trainer.inference else checkpoint.state.get("returns", []))
         for rng, state in zip((trainer.rng, trainer.setup.rng), checkpoint.state.get("random", ()), strict=False):
             rng.bit_generator.state = state
-    logger.info(
-        "%s %s %s.", trainer.name, f"goes on at step {trainer.step} from" if resume else "starts from", checkpoint.path
-    )
+    how = f"goes on at step {trainer.step}" if resume else "starts"
+    logger.info("%s %s from %s.", trainer.name, how, checkpoint.path)

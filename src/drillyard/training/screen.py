@@ -14,7 +14,8 @@ from drillyard.steps import Array, Steps
 logger = logging.getLogger(__name__)
 
 LARGEST = 1e15  # Squares of anything larger overflow, and then the normaliser and the losses would be infinite too.
-TOLERATED, WITHIN = 20, 2000  # The run stops at this many spoiled exchanges within that many of one behavior's.
+TOLERATED, WITHIN = 20, 2000  # The run stops at this many faults within that many of one behavior's exchanges.
+LINGERING = 50  # A value often stays bad until its episode ends, so only one in this many repeats is a new fault.
 MOST_WARNINGS = 10
 
 
@@ -29,7 +30,8 @@ class Screen:
     def __init__(self, name: str, spec: BehaviorSpec) -> None:
         self.name, self.spec = name, spec
         self.exchanges = self.faults = 0
-        self.recent = deque[int](maxlen=TOLERATED)
+        self.recent = deque[int](maxlen=TOLERATED)  # the exchanges that held the latest faults
+        self.afflicted = np.zeros(0, np.int64)  # the agents whose episodes those spoiled, if they have not ended
 
     def __call__(self, steps: Steps) -> Steps:
         """Zeroes bad values, and gives their rows a NaN reward, so that the recorder drops those episodes."""
@@ -41,7 +43,11 @@ class Screen:
         spoiled = ~np.logical_and.reduce([good.reshape(len(steps), -1).all(1) for good in sound])
         if not spoiled.any():
             return steps
-        self._complain(steps, columns, sound)
+        lingers = self.recent and self.exchanges - self.recent[-1] < LINGERING
+        known = self.afflicted if lingers else self.afflicted[:0]
+        if not np.isin(steps.agent[spoiled], known).all():
+            self._complain(steps, columns, sound)
+        self.afflicted = np.setdiff1d(np.union1d(known, steps.agent[spoiled]), steps.agent[steps.ended])
         *obs, reward, group_reward = (
             np.where(good, c, c.dtype.type(0)) for good, c in zip(sound, columns, strict=True)
         )

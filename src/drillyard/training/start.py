@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from drillyard.catalog import open_environment
-from drillyard.config import EnvSettings, RunSettings
+from drillyard.catalog import is_python, open_environment
+from drillyard.config import BehaviorSettings, EnvSettings, RunSettings
 from drillyard.demos import demo_files
 from drillyard.envs.environment import Environment
 from drillyard.envs.pool import Pool
@@ -37,33 +37,48 @@ class Result:
     folder: Path
     seed: int
     behaviors: dict[str, BehaviorResult]
-    interrupted: bool
+    interrupted: bool  # by Ctrl-C, SIGTERM or a closing console
 
 
-def _check_inputs(settings: RunSettings) -> None:
-    chosen = settings.checkpoint_settings
-    behaviors = [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
-    if chosen.inference and not (chosen.resume or chosen.initialize_from or any(b.init_path for b in behaviors)):
-        raise RunError("--inference needs a trained model. Add --resume, or --initialize-from with the id of a run.")
-    for behavior in list(settings.behaviors.values()) or behaviors:
-        for user in filter(
-            None, () if chosen.inference else (behavior.behavioral_cloning, behavior.reward_signals.gail)
-        ):
-            demo_files(user.demo_path)
-        for opponent in behavior.self_play.opponents if behavior.self_play else ():
-            if not Path(opponent).is_file():
-                raise ModelError(f"The opponent {opponent} does not exist. Relative paths start from {Path.cwd()}.")
+def train(settings: RunSettings, display: Display) -> Result:
+    """Raises `KeyboardInterrupt` only if that came before any behavior had appeared."""
+    _check_inputs(settings)
+    interrupts = Interrupts()
+    with ExitStack() as stack:
+        stack.enter_context(interrupts.installed())
+        folder = RunFolder(settings.checkpoint_settings)
+        stack.callback(folder.close)
+        # Reading checkpoints imports torch. A run that has none does that later, while its players boot.
+        origins = _read_origins(settings, folder, interrupts) if _starts_from_files(settings) else None
+        settings = _seeded(settings, origins.shared["seed"] if origins else None)
+        seed = settings.env_settings.seed
+        logger.info("Run %s, seed %d.", folder.path, seed)
+
+        first_seed = seed + (origins.first_serial if origins else 0)
+        with interrupts.held():
+            opener = partial(launch, settings, first_seed, folder.logs)
+            pool = Pool(opener, settings.env_settings, settings.engine_settings)
+            stack.callback(pool.close)
+            stack.callback(interrupts.ignore)
+            from drillyard.training.run import Run
+
+        origins = origins or _read_origins(settings, folder, interrupts)
+        run = Run(settings, folder, origins, pool, display, interrupts)
+        run.train()
+    behaviors = {
+        name: BehaviorResult(entry.trainer.step, entry.trainer.recent_return, entry.writer.model_path)
+        for name, entry in run.archive.entries.items()
+    }
+    return Result(folder.path, seed, behaviors, interrupts.requested)
 
 
-def _read_origins(settings: RunSettings, folder: RunFolder) -> "Origins":
-    from drillyard.training.origins import Origins
-
-    return Origins(settings, folder)
-
-
-def _launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: int) -> Environment:
+def launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: int) -> Environment:
+    """Opens one of the run's environments. `serial` counts launches, so that a restart gets a seed of its own."""
     env, engine = settings.env_settings, settings.engine_settings
     chosen_port = env.env_path is not None and env.base_port != EnvSettings().base_port
+    if serial >= env.num_envs:
+        with suppress(OSError):  # The log that tells why it was lost would be written over.
+            (logs / f"Player-{worker}.log").replace(logs / f"Player-{worker}-prev.log")
     return open_environment(
         env.env_path,
         worker_id=worker,
@@ -79,38 +94,42 @@ def _launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: i
     )
 
 
-def train(settings: RunSettings, display: Display) -> Result:
-    _check_inputs(settings)
-    interrupts, chosen = Interrupts(), settings.checkpoint_settings
-    with ExitStack() as stack:
-        folder = RunFolder(chosen)
-        stack.callback(folder.close)
-        # Reading checkpoints imports torch. A run that has none does that later, while its players boot.
-        needs_files = chosen.resume or chosen.initialize_from or any(b.init_path for b in settings.behaviors.values())
-        origins = _read_origins(settings, folder) if needs_files else None
-        saved = origins.shared if origins else {"seed": None, "saves": 0}
-        seed = next(
-            s for s in (settings.env_settings.seed, saved["seed"], secrets.randbelow(10_000)) if s not in (-1, None)
-        )
-        logger.info("Run %s, seed %d.", folder.path, seed)
-        settings = settings.model_copy(
-            update={"environment_parameters": with_seeds(settings.environment_parameters, seed)}
-        )
+def _sections(settings: RunSettings) -> list[BehaviorSettings]:
+    return [*settings.behaviors.values(), *filter(None, [settings.default_settings])]
 
-        stack.enter_context(interrupts.installed())
-        # A resumed game should not replay the episodes that the run began with.
-        first_seed = seed + saved["saves"] * settings.env_settings.num_envs
-        pool = Pool(
-            partial(_launch, settings, first_seed, folder.logs), settings.env_settings, settings.engine_settings
-        )
-        stack.callback(pool.close)
-        from drillyard.training.run import Run
 
-        run = Run(settings, seed, folder, origins or _read_origins(settings, folder), pool, display, interrupts)
-        with suppress(KeyboardInterrupt):
-            run.train()
-    behaviors = {
-        name: BehaviorResult(entry.trainer.step, entry.trainer.recent_return, entry.writer.model_path)
-        for name, entry in run.archive.entries.items()
-    }
-    return Result(folder.path, seed, behaviors, interrupts.requested)
+def _starts_from_files(settings: RunSettings) -> bool:
+    chosen = settings.checkpoint_settings
+    return bool(chosen.resume or chosen.initialize_from or any(section.init_path for section in _sections(settings)))
+
+
+def _check_inputs(settings: RunSettings) -> None:
+    inference = settings.checkpoint_settings.inference
+    if inference and not _starts_from_files(settings):
+        raise RunError("--inference needs a trained model. Add --resume, or --initialize-from with the id of a run.")
+    if settings.env_settings.env_path is not None:
+        is_python(settings.env_settings.env_path)  # It raises if there is no such game.
+    for behavior in settings.behaviors.values() or _sections(settings):
+        for user in behavior.behavioral_cloning, behavior.reward_signals.gail:
+            if user and not inference:
+                demo_files(user.demo_path)
+        for opponent in behavior.self_play.opponents if behavior.self_play else ():
+            if not Path(opponent).is_file():
+                raise ModelError(f"The opponent {opponent} does not exist. Relative paths start from {Path.cwd()}.")
+
+
+def _read_origins(settings: RunSettings, folder: RunFolder, interrupts: Interrupts) -> "Origins":
+    with interrupts.held():  # An interrupt in the middle of importing torch can abort the process.
+        from drillyard.training.origins import Origins
+
+    return Origins(settings, folder)
+
+
+def _seeded(settings: RunSettings, saved: int | None) -> RunSettings:
+    """Fills in the seed that was given, or else the resumed run's, or else a new one."""
+    env = settings.env_settings
+    seed = env.seed if env.seed != -1 else secrets.randbelow(10_000) if saved is None else saved
+    parameters = with_seeds(settings.environment_parameters, seed)
+    return settings.model_copy(
+        update={"env_settings": env.model_copy(update={"seed": seed}), "environment_parameters": parameters}
+    )

@@ -28,7 +28,7 @@ class Tally:
 
     @property
     def values(self) -> Array:
-        return np.concatenate(self.kept)
+        return np.concatenate(self.kept or [np.array([self.last])])
 
 
 class Stats:

@@ -1,5 +1,6 @@
 """Where a run's time goes, and `timers.json`."""
 
+import math
 import platform
 import shlex
 import sys
@@ -43,6 +44,8 @@ class Timers:
     def gauge(self, behavior: str, tallies: Mapping[str, Tally]) -> None:
         for tag, tally in tallies.items():
             for kind, value in ("mean", tally.total / tally.count), ("sum", tally.total):
+                if not math.isfinite(value):  # JSON cannot hold it.
+                    continue
                 key = f"{behavior}.{tag}.{kind}".replace("/", ".").replace(" ", "")
                 old = self.gauges.get(key, {"min": value, "max": value, "count": 0})
                 low, high = min(old["min"], value), max(old["max"], value)

@@ -11,13 +11,13 @@ from drillyard.envs.side_channels import StatsAggregationMethod
 from drillyard.errors import RunError
 from drillyard.experience.chunk import Chunk
 from drillyard.experience.recorder import Episodes, Recorder
-from drillyard.export.actor import export_actor
+from drillyard.export.actor import export_actor, propose
 from drillyard.learners.learner import Learner, Setup
 from drillyard.learners.poca import Poca
 from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
 from drillyard.policy import ActorPolicy
-from drillyard.steps import Array
+from drillyard.steps import Array, as_floats
 from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
 
 logger = logging.getLogger(__name__)
@@ -103,10 +103,10 @@ class Trainer:
     def _publish(self) -> None:
         learned = self.learner.actor_weights.flat[: len(self.policy.weights.flat)]
         if not learned.sum().isfinite():
-            raise self._diverged()
+            raise self.diverged()
         self.policy.weights.flat.copy_(learned)
 
-    def _diverged(self) -> RunError:
+    def diverged(self) -> RunError:
         return RunError(
             f"{self.name}: training has diverged by step {self.step}, and its weights are no longer finite. They were "
             "not saved. Lower learning_rate or the rewards, and go on from the last checkpoint with --resume."
@@ -119,6 +119,13 @@ class Trainer:
     def export(self) -> bytes:
         return export_actor(self.policy.actor, self.seen)
 
+    def acts_soundly(self) -> bool:
+        """Weights can be finite, and yet so large that what they compute is not."""
+        obs = [torch.tensor(as_floats(sensor)) for sensor in self.seen]
+        with torch.random.fork_rng([]):
+            proposal = propose(self.policy.actor, obs, torch.zeros(len(obs[0]), self.policy.memory_size))
+        return all(part.isfinite().all() for part in proposal if part is not None)
+
     def state_dict(self) -> dict[str, Any]:
         """Waits for any update in progress. Raises `RunError` rather than return weights that are not finite."""
         self._collect_job()
@@ -127,7 +134,7 @@ class Trainer:
         self._publish()
         tensors = {name: tensor.to("cpu", copy=True) for name, tensor in self.learner.state_dict().items()}
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
-            raise self._diverged()
+            raise self.diverged()
         random = [rng.bit_generator.state for rng in (self.rng, self.setup.rng)]
         return {"step": self.step, "learner": tensors, "random": random}
 

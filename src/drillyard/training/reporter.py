@@ -1,0 +1,44 @@
+"""Takes statistics from the game and the trainers to TensorBoard, `timers.json` and the console."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from drillyard.envs.pool import Player
+from drillyard.envs.side_channels import StatsAggregationMethod
+from drillyard.training.archive import Archive
+from drillyard.training.curriculum import Curriculum
+from drillyard.training.display import Display, Summary
+from drillyard.training.timers import Timers
+from drillyard.training.trainer import Trainer
+
+
+@dataclass(frozen=True)
+class Reporter:
+    trainers: Mapping[str, Trainer]
+    curriculum: Curriculum
+    timers: Timers
+    archive: Archive
+    display: Display
+
+    def hear(self, player: Player) -> None:
+        """The game's statistics belong to no behavior, so each behavior reports them."""
+        for key, entries in player.stats.get_and_reset_stats().items():
+            # One NaN would spoil a whole period's mean, and a lesson's smoothed measure for good.
+            values, method = [value for value, _ in entries if math.isfinite(value)], entries[-1][1]
+            self.curriculum.note_statistic(key, values)
+            if method != StatsAggregationMethod.MOST_RECENT or player.worker == 0:
+                for trainer in self.trainers.values():
+                    trainer.stats.add({key: np.array(values)}, method)
+
+    def summarise(self, trainer: Trainer, training: bool) -> None:
+        """Ends a behavior's summary period, and files it under the multiple of `summary_freq` that it has passed."""
+        step = trainer.step - trainer.step % trainer.settings.summary_freq
+        lessons = {f"Environment/Lesson Number/{name}": lesson for name, lesson in self.curriculum.lessons.items()}
+        trainer.stats.add(lessons, StatsAggregationMethod.MOST_RECENT)
+        tallies = trainer.stats.take()
+        self.timers.gauge(trainer.name, tallies)
+        self.archive.summarise(trainer.name, step, tallies)
+        self.display.summary(Summary(trainer.name, step, self.timers.elapsed, tallies, training))

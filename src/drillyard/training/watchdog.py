@@ -1,0 +1,77 @@
+"""Notices a game that keeps talking and teaches nothing, and names in the configuration that the game never uses."""
+
+import logging
+import math
+from collections.abc import Mapping
+
+from drillyard.config import RunSettings
+from drillyard.config.names import suggestion
+from drillyard.errors import PlayerError
+from drillyard.training.curriculum import Curriculum
+from drillyard.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
+
+STALL_LINKINGS, STALL_ROWS = 100, 20_000  # A stall lasts at least this many of both.
+AUDIT_SECONDS = 30
+
+
+class Watchdog:
+    def __init__(self, settings: RunSettings, trainers: Mapping[str, Trainer], curriculum: Curriculum) -> None:
+        self.settings, self.trainers, self.curriculum = settings, trainers, curriculum
+        self.connected_at: float | None = None
+        self.audited = False
+        self.open_steps: dict[str, int] = {}
+        self.idle_linkings = self.idle_rows = 0
+        self.was_reset = False
+
+    def patrol(self, now: float) -> None:
+        """Call it now and then, while exchanges arrive."""
+        env = self.settings.env_settings
+        self.connected_at = self.connected_at or now
+        if self.trainers and now > self.connected_at + AUDIT_SECONDS:
+            self.audit()
+        if not self.trainers and now > self.connected_at + env.timeout_wait:
+            problem = (
+                f"The game is connected, but in {env.timeout_wait} s no agent with sensors and actions has asked for "
+                "a decision. Check the agents' Behavior Parameters, and that something calls RequestDecision()."
+            )
+            if env.env_path is not None:
+                raise PlayerError(problem)
+            logger.warning(problem)  # Someone is sitting at the Editor, and can mend it there.
+            self.connected_at = math.inf
+
+    def stalled(self, trainer: Trainer, rows: int, steps: int) -> bool:
+        """Notes a linking of `rows` that finished `steps`. Says when to reset the game, and raises if that failed."""
+        before = self.open_steps.pop(trainer.name, 0)
+        if not steps:
+            self.open_steps[trainer.name] = trainer.recorder.open_steps
+        if steps or self.open_steps[trainer.name] > before:
+            self.idle_linkings = self.idle_rows = 0
+            self.was_reset &= not steps
+            return False
+        self.idle_linkings, self.idle_rows = self.idle_linkings + 1, self.idle_rows + rows
+        if self.idle_linkings < STALL_LINKINGS or self.idle_rows < STALL_ROWS:
+            return False
+        problem = (
+            f"{trainer.name}: the last {self.idle_rows:,} reports held no step to learn from. Its agents end their "
+            "episodes without deciding, decide once and vanish, or are in episodes that a NaN has spoiled."
+        )
+        if self.was_reset:
+            raise PlayerError(f"{problem} A reset did not help. Fix the game, and go on with --resume.")
+        logger.warning("%s Resetting the game.", problem)
+        self.idle_linkings, self.idle_rows, self.was_reset = 0, 0, True
+        return True
+
+    def audit(self) -> None:
+        """Warns, once, of names in the configuration that the game has not used by now."""
+        if self.audited:
+            return
+        self.audited = True
+        waited_for = {criteria.behavior for criteria in self.curriculum.criteria}
+        for where, names in ("The configuration lists", self.settings.behaviors), ("A lesson waits for", waited_for):
+            for name in sorted({*names} - self.trainers.keys()):
+                hint = suggestion(name, self.trainers)
+                logger.warning("%s the behavior %r, which has asked for no decision so far.%s", where, name, hint)
+        for key in sorted(self.curriculum.unheard):
+            logger.warning("A lesson waits for the statistic %r, which the game has not recorded so far.", key)
