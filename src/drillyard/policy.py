@@ -25,7 +25,7 @@ class ActorPolicy:
     """
 
     def __init__(self, actor: Actor, rng: np.random.Generator, *, deterministic: bool = False) -> None:
-        self.actor = copy.deepcopy(actor).cpu().requires_grad_(False)
+        self.actor = copy.deepcopy(actor).cpu().requires_grad_(False).eval()
         self.weights = Weights(self.actor.parameters())
         self.rng, self.deterministic = rng, deterministic
         self.memory_size = actor.memory_size

@@ -17,7 +17,8 @@ from drillyard.steps import Array
 def link_groups(tape: Tape, rows: Array, following: Array, first_new: int) -> None:
     """Links the rows from `first_new` on.
 
-    `rows` are those and the latest older row of each living agent; `following` is each one's next row, or null.
+    `rows` are those and the latest older row of each living agent, sorted by agent and then by time. `following` is
+    each one's next row, or null.
     """
     member = (tape["group"][rows] != 0) & ~(tape["ended"][rows] & (tape["age"][rows] == 0))
     rows, following = rows[member], following[member]
@@ -43,7 +44,10 @@ def link_groups(tape: Tape, rows: Array, following: Array, first_new: int) -> No
     own = np.where(newborn, 0, tape["reward"][rows])
     earned = np.concatenate([[0], own[new].cumsum(dtype=np.float64)])
     between = earned[np.searchsorted(phase, closes + 2)] - earned[np.searchsorted(phase, opens + 2)]
-    mine = np.where(tape["group"][following] == tape["group"][rows], tape["reward"][following], 0)
+    # The agent's own share is all that it reported in the exchange of its next row, which can be several rows.
+    exchange = ((np.diff(tape["agent"][rows], prepend=0) != 0) | (np.diff(opens, prepend=0) != 0)).cumsum()
+    stayed = tape["group"][following] == tape["group"][rows]
+    mine = np.where(stayed, np.roll(np.bincount(exchange, own)[exchange], -1), 0)
     tape["mates_reward"][rows] += np.where(ended | (opens == closes), 0, between - mine)
 
 

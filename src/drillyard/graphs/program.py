@@ -62,7 +62,8 @@ class Program:
 def checked_program(function: Function, weights: Iterable[Tensor], example: Mapping[str, Array]) -> Program | None:
     """Returns the function as a program, or None unless that gives torch's own results on the example."""
     try:
-        program = Program(function, weights, example)
+        # Tracing other values than those checked shows up any that the trace has mistaken for constants.
+        program = Program(function, weights, {name: np.roll(array, 1) for name, array in example.items()})
     except UnsupportedError as error:
         logger.debug("Torch runs this update, because of %s.", error)
         return None

@@ -72,3 +72,8 @@ def scheduled(start: float, floor: float, schedule: str, progress: float) -> flo
 def learning_rate(settings: BehaviorSettings, step: int) -> float:
     chosen = settings.hyperparameters
     return scheduled(chosen.learning_rate, 1e-10, chosen.learning_rate_schedule, step / settings.max_steps)
+
+
+def fork(rng: np.random.Generator) -> np.random.Generator:
+    """A generator for another thread. Unlike `spawn`, it follows from the state that checkpoints save."""
+    return np.random.default_rng(rng.integers(2**63))

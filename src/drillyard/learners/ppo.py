@@ -5,7 +5,10 @@ So they can learn apart with the same result, and the critic does so in the back
 next chunk.
 """
 
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -19,7 +22,8 @@ from drillyard.experience.tape import Columns
 from drillyard.experience.transitions import minibatch, outcomes, pick
 from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
-from drillyard.learners.learner import Learner, Setup, learning_rate, scheduled
+from drillyard.learners.cores import plan, use_threads, useful_threads
+from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
 from drillyard.nets.layers import join
@@ -36,6 +40,7 @@ def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> 
 class Ppo(Learner):
     # For each of the critic's estimates: the weight and tag of its loss, and the tag of its mean.
     ESTIMATES: ClassVar = [(0.5, "Losses/Value Loss", "Policy/{} Value Estimate")]
+    CRITIC_READS: ClassVar = ["target"]  # besides the critic's own inputs
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
@@ -68,7 +73,7 @@ class Ppo(Learner):
         if gaussian := self.actor.gaussian(features):
             log_ratios.append(gaussian.log_density(batch["continuous"]) - batch["log_density"])
             entropies.append(gaussian.entropy())
-        if choices := self.actor.choices(features, batch["allowed"]):
+        if choices := self.actor.choices(features, batch.get("allowed")):
             log_ratios.append(choices.log_probability(batch["one_hot"]) - batch["log_probability"])
             entropies.append(choices.entropies().sum(1).mean())
         # ML-Agents clips each action dimension separately, and existing configs are tuned to that.
@@ -111,7 +116,7 @@ class Ppo(Learner):
             columns["log_probability"] = np.einsum("ij,jk", raw["log_chance"] * raw["one_hot"], self.actor.branch.cpu())
         for (_, _, tag), means in zip(self.ESTIMATES, estimates[steps].mean(0), strict=True):
             self.setup.report({tag.format(title): mean for title, mean in zip(self.rewards.titles, means, strict=True)})
-        return columns | memories | {"target": target, "advantage": advantage}
+        return columns | memories | {"target": target, "advantage": advantage, "baseline": estimates[:, -1].copy()}
 
     def learn(self, chunk: Chunk, step: int) -> None:
         self.finish()
@@ -121,35 +126,37 @@ class Ppo(Learner):
         epsilon = scheduled(chosen.epsilon, 0.1, chosen.epsilon_schedule, progress)
         setup.report({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
-        threads = self.actor_optimizer.useful_threads(chosen.batch_size, setup.threads)
-        torch.set_num_threads(threads)
+        actor_work, critic_work = chosen.batch_size * self.actor_optimizer.row_work, self.critic_work(chunk)
+        use_threads(useful_threads(max(actor_work, critic_work), setup.threads))
         raw = self.outcomes(chunk)
         columns = self.targets(chunk, raw)
+        columns["epsilon"] = np.full_like(columns["target"], epsilon)
         sequences = chunk.segments.cut(self.sequence_length)
-        batches = [
-            batch for _ in range(chosen.num_epoch) for batch in sequences.shuffled(self.batch_sequences, setup.rng)
-        ]
-        job = columns, raw, batches, rate, np.random.default_rng(setup.rng.integers(2**63))
+        epochs = (sequences.shuffled(self.batch_sequences, setup.rng) for _ in range(chosen.num_epoch))
+        batches = list(chain.from_iterable(epochs))
 
-        # An actor that can use every core has them first, since the game waits for it alone.
-        if threads == 1:
-            self.job = self.background.submit(self._train_the_rest, *job, 1)
-        self._train_actor(
-            columns, batches, rate, {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
-        )
+        cores, rng = plan(actor_work, critic_work, len(batches), setup.threads), fork(setup.rng)
+        rest = partial(self._train_the_rest, columns, raw, zip(batches, cores.critic, strict=True), rate, rng)
+        self.job = self.background.submit(rest) if cores.side_by_side else None
+        use_threads(cores.actor)
+        constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
+        self._train_actor(columns, batches, rate, constants)
         if self.cloning:
             self.cloning.update(step)
-        if threads > 1:
-            self.job = self.background.submit(self._train_the_rest, *job, min(threads, setup.threads - 1))
+        self.job = self.job or self.background.submit(rest)
+
+    def critic_work(self, chunk: Chunk) -> int:
+        """Multiply-adds for one minibatch, roughly."""
+        members = 1 + chunk["mates"].shape[1] if self.critic.estimates > 1 else 1
+        return 0 if self.shared else self.hyperparameters.batch_size * members * self.critic_optimizer.row_work
 
     def _train_actor(
         self, columns: Columns, batches: list[Sequences], rate: float, constants: dict[str, Array]
     ) -> None:
         memories = ["memory"] * self.recurrent
-        actions = ["continuous", "log_density"] * bool(self.actor.mean) + ["one_hot", "log_probability"] * bool(
-            self.actor.logits
-        )
-        used = pick(columns, "allowed", "advantage", *actions, *["target"] * self.shared, *memories)
+        actions = ["continuous", "log_density"] if self.actor.mean else []
+        actions += ["allowed", "one_hot", "log_probability"] if self.actor.logits else []
+        used = pick(columns, "advantage", *actions, *["target"] * self.shared, *memories)
         for sequences in batches:
             if self.setup.stopping.is_set():
                 break
@@ -160,17 +167,16 @@ class Ppo(Learner):
         self,
         columns: Columns,
         raw: Columns,
-        batches: list[Sequences],
+        batches: Iterable[tuple[Sequences, int]],
         rate: float,
         rng: np.random.Generator,
-        threads: int,
     ) -> None:
-        torch.set_num_threads(threads)
         memories = ["critic_memory"] * self.recurrent
-        own = {name: columns[name] for name in ("target", *memories)}
-        for sequences in batches:
+        own = {name: columns[name] for name in (*self.CRITIC_READS, *memories)}
+        for sequences, threads in batches:
             if self.setup.stopping.is_set():
                 break
+            use_threads(threads)
             rows = sequences.rows if self.recurrent else sequences.start
             if not self.shared:
                 self.critic_optimizer.step(

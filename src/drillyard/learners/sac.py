@@ -14,6 +14,7 @@ from drillyard.experience.tape import Columns, sensor_columns, sensors
 from drillyard.experience.transitions import minibatch, next_observations, outcomes, pick
 from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
+from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, learning_rate
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import ActionCritic, ValueCritic
@@ -41,7 +42,8 @@ class Sac(Learner):
         self.value = ValueCritic(setup.spec, network, signals)
         self.target = copy.deepcopy(self.value).requires_grad_(False)
         # One entropy coefficient for all the continuous actions, and then one for each branch.
-        self.log_alpha = nn.Parameter(torch.full((1 + self.actions.discrete_size,), math.log(chosen.init_entcoef)))
+        log_alpha = math.log(chosen.init_entcoef) if chosen.init_entcoef else -1e9  # No step of Adam's moves that.
+        self.log_alpha = nn.Parameter(torch.full((1 + self.actions.discrete_size,), log_alpha))
         entropy = BRANCH_ENTROPY_SHARE * torch.tensor(self.actions.discrete_branches, dtype=torch.float32).log()
         self.register_buffer("branch_entropy", entropy, persistent=False)
         for part in self.q1, self.q2, self.value, self.target:
@@ -149,7 +151,7 @@ class Sac(Learner):
 
     def learn(self, chunk: Chunk, step: int) -> None:
         setup, chosen = self.setup, self.hyperparameters
-        torch.set_num_threads(self.optimizer.useful_threads(chosen.batch_size, setup.threads))
+        use_threads(useful_threads(chosen.batch_size * self.optimizer.row_work // 4, setup.threads))  # four networks
         self.store(chunk)
         counted = max(0, min(len(chunk.steps), step - chosen.buffer_init_steps))
         self.updates_owed += counted / chosen.steps_per_update

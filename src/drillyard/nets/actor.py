@@ -62,8 +62,8 @@ class Actor(nn.Module):
         log_std = self.log_std if isinstance(self.log_std, Tensor) else self.log_std(features).clamp(-20, 2)
         return Gaussian(self.mean(features), log_std)
 
-    def choices(self, features: Tensor, allowed: Tensor) -> Choices | None:
-        if self.logits is None:
+    def choices(self, features: Tensor, allowed: Tensor | None) -> Choices | None:
+        if self.logits is None or allowed is None:
             return None
         sizes = self.spec.action_spec.discrete_branches
         return Choices.of(masked_branches(self.logits(features), allowed, sizes), self.branch)

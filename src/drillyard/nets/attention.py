@@ -2,12 +2,14 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from drillyard.nets.layers import layer_norm, linear
 
 HEADS = 4
+FEW = 4
 ENTITY_WIDTH = 128
 
 
@@ -32,6 +34,22 @@ class EntityEmbedding(nn.Module):
         return functional.silu(shared.unsqueeze(1) + functional.linear(entities, self.dense.weight[:, self.own_size :]))
 
 
+def _mix(projected: Tensor, barrier: Tensor, scale: float) -> Tensor:
+    """softmax(scale q k + barrier) v in each head: [n, entities, 3 width] -> [n, entities, width]."""
+    _, count, size = projected.shape
+    query, key, value = projected.view(-1, count, 3 * HEADS, size // (3 * HEADS)).transpose(1, 2).split(HEADS, 1)
+    scores = query @ key.transpose(2, 3) * scale + barrier.view(-1, 1, 1, count)
+    return torch.matmul(scores.softmax(3), value).transpose(1, 2).reshape(-1, count, size // 3)
+
+
+def _mix_few(projected: Tensor, barrier: Tensor, scale: float) -> Tensor:
+    """The same by broadcasting, which is three times as fast as thousands of tiny matrix products."""
+    query, key, value = projected.unflatten(2, (3, HEADS, -1)).unbind(2)
+    scores = (query[:, :, None] * key[:, None]).sum(4) * scale + barrier[:, None, :, None]
+    chances = scores.movedim(2, 0).softmax(0).movedim(0, 2)  # Torch is slow at a softmax over a short, inner axis.
+    return torch.sum(chances[..., None] * value[:, None], 2).flatten(2)
+
+
 class Attention(nn.Module):
     """One residual block of self-attention, then the mean over the entities present."""
 
@@ -42,12 +60,10 @@ class Attention(nn.Module):
 
     def forward(self, x: Tensor, present: Tensor) -> Tensor:
         """[n, entities, width] and [n, entities] of 0 or 1 -> [n, width]."""
-        _, count, width = x.shape
         x = layer_norm(x)
-        heads = self.query_key_value(x).view(-1, count, 3 * HEADS, width // HEADS).transpose(1, 2)
-        query, key, value = heads.split(HEADS, 1)
-        # ML-Agents scales by the whole width, not by that of one head.
-        scores = query @ key.transpose(2, 3) / math.sqrt(width) + ((present - 1) * 1e6).view(-1, 1, 1, count)
-        mixed = (scores.softmax(3) @ value).transpose(1, 2).reshape(-1, count, width)
+        # The exported form must keep to four axes, and there the number of entities makes little difference.
+        mix = _mix_few if self.training and x.shape[1] <= FEW else _mix
+        # ML-Agents scales the scores by the whole width, not by that of one head.
+        mixed = mix(self.query_key_value(x), (present - 1) * 1e6, 1 / math.sqrt(x.shape[2]))
         share = present / (present.sum(1, keepdim=True) + 1e-7)
         return (layer_norm(self.out(mixed) + x) * share.unsqueeze(2)).sum(1)

@@ -85,7 +85,7 @@ class ActionCritic(nn.Module):
     def forward(self, batch: Mapping[str, Tensor], *actions: Tensor) -> list[Tensor]:
         """Returns [n, signals, outputs] for each action, or just once if there are no continuous actions."""
         encoding, results = self.body.encoder(sensors(batch)), []
-        for extra in [(action,) for action in actions] or [()]:
+        for extra in [[action] for action in actions] or [[]]:
             features = self.body.think(encoding, *extra)
             if self.memory:  # As in ML-Agents, each sequence starts from nothing.
                 inside = batch["inside"]

@@ -7,6 +7,7 @@ from torch.nn import functional
 from drillyard.errors import ConfigError
 from drillyard.nets.layers import linear
 from drillyard.specs import ObservationSpec
+from drillyard.steps import as_floats
 
 SMALLEST_SIDE = {"simple": 20, "nature_cnn": 36, "resnet": 15, "match3": 5, "fully_connected": 1}
 CONVOLUTIONS = {  # channels, kernel, stride
@@ -62,7 +63,9 @@ class ImageEncoder(nn.Module):
         self.activation = nn.ReLU() if kind == "resnet" else nn.LeakyReLU()
 
     def forward(self, image: Tensor) -> Tensor:
-        if image.dtype == torch.uint8:
-            image = image.float().mul_(1 / 255)
+        if image.dtype == torch.uint8 and image.is_cpu and len(self.convolutions) and self.training:
+            image = torch.from_numpy(as_floats(image.numpy()))  # Several times faster than torch, but not traceable.
+        elif image.dtype == torch.uint8:
+            image = image / 255
         encoding: Tensor = self.activation(self.dense(self.convolutions(image).flatten(1)))
         return encoding

@@ -58,12 +58,6 @@ class Optimizer(nn.Module):
         self.tags: list[str] = []
         self.history: list[Array | Tensor] = []
 
-    def useful_threads(self, rows: int, available: int) -> int:
-        """How many threads a batch of this size can keep busy."""
-        return (
-            max(1, min(available, 2 * rows * self.row_work // SMALL_WORK)) if rows * self.row_work >= SMALL_WORK else 1
-        )
-
     def gradients(self, batch: Tensors) -> list[Tensor]:
         """Returns a flat gradient for each group, and then the statistics."""
         losses, statistics = self.loss(batch)

@@ -106,7 +106,8 @@ class Collector:
         for player, exchange in arrivals:
             if player.fresh:
                 self._abandon(player)
-            replies.append(reply := {})
+            reply: dict[str, Actions] = {}
+            replies.append(reply)
             for key, steps in exchange.steps.items():
                 route = self.routes.get((player.worker, key))
                 if route is None and steps.ended.all():

@@ -12,7 +12,7 @@ from drillyard.errors import RunError
 from drillyard.experience.chunk import Chunk
 from drillyard.experience.recorder import Episodes, Recorder
 from drillyard.export.actor import export_actor, propose
-from drillyard.learners.learner import Learner, Setup
+from drillyard.learners.learner import Learner, Setup, fork
 from drillyard.learners.poca import Poca
 from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
@@ -34,10 +34,11 @@ class Trainer:
         self.inference = inference
         self.step = 0
         self.recent_returns = np.zeros(0)
+        self.minds_groups = self.settings.trainer_type == "poca" or inference  # or has warned that it does not
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(setup.rng.integers(2**63)))
             self.learner = LEARNERS[self.settings.trainer_type](setup)
-        self.rng = np.random.default_rng(setup.rng.integers(2**63))
+        self.rng = fork(setup.rng)
         self.policy = self.new_policy()
         groups = self.settings.trainer_type == "poca" or self.settings.self_play is not None
         self.recorder = Recorder(self.settings.time_horizon, self.learner.sequence_length, groups=groups)
@@ -75,6 +76,9 @@ class Trainer:
         return progress.episodes
 
     def _report(self, episodes: Episodes) -> None:
+        if not self.minds_groups and episodes.group_reward.any():
+            self.minds_groups = True
+            logger.warning("%s adds group rewards to each agent's own. For teamwork, use trainer_type poca.", self.name)
         if len(episodes):
             returns = {REWARD: episodes.reward}
             if self.settings.trainer_type == "poca" or episodes.in_group.any():
