@@ -39,8 +39,7 @@ def test_both_kinds_of_localhost_connect(host):
 
 def test_it_listens_on_loopback_only():
     with listening() as player:
-        sockets = psutil.Process().net_connections("tcp")
-        hosts = {each.laddr.ip for each in sockets if each.laddr.port == player.port}
+        hosts = {host for host, _ in ports.sockets_on(player.port)}
     assert hosts
     assert hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
 
@@ -75,6 +74,7 @@ def test_the_editors_default_port_does_not_move(monkeypatch):
     [
         ({"worker_id": 1}, "worker_id must be 0"),
         ({"base_port": 70000}, "from 1 to 65535"),
+        ({"timeout_wait": 0}, "positive number of seconds"),
         ({"num_areas": 0}, "num_areas"),
         ({"float_order": "whc"}, "auto, hwc or chw"),
         ({"additional_args": "--level 2"}, "list of arguments"),
@@ -159,6 +159,14 @@ def test_an_editor_that_crashes_between_calls_is_noticed():
         player.send(Reply({key: player.specs[key].action_spec.empty_action(len(steps))}))
         with pytest.raises(PlayerLostError, match="crashed"):
             player.receive()
+
+
+def test_closing_does_not_wait_for_a_frozen_editor():
+    with listening() as player, editor(player.port) as process:
+        player.receive()
+        psutil.Process(process.pid).suspend()
+        player.close()
+    assert ports.loopback_addresses(player.port)
 
 
 def test_a_second_player_is_turned_away_and_the_first_goes_on():

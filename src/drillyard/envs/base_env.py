@@ -68,7 +68,7 @@ class _ByAgent(Mapping[AgentId, _Step]):
         return len(self.agent_id)
 
     def __iter__(self) -> Iterator[AgentId]:
-        return iter(self.agent_id.tolist())
+        yield from self.agent_id.tolist()
 
     def __contains__(self, agent_id: object) -> bool:
         return agent_id in self.agent_id_to_index

@@ -56,12 +56,14 @@ class UnityPlayer:
             raise PlayerError(f"float_order must be auto, hwc or chw, not {float_order!r}.")
         if not 1 <= num_areas < 2**31:
             raise PlayerError(f"num_areas must be a positive 32-bit number, not {num_areas}.")
+        if not timeout_wait > 0:
+            raise PlayerError(f"timeout_wait must be a positive number of seconds, not {timeout_wait}.")
         if isinstance(additional_args, str):
             raise PlayerError(f"additional_args must be a list of arguments, such as {additional_args.split()}.")
         if file_name is None and worker_id:
             raise PlayerError(f"The Editor is a single player, so worker_id must be 0, not {worker_id}.")
         executable = None if file_name is None else find_build(file_name)
-        hello = messages.encode_trainer_hello(seed, num_areas)
+        hello = messages.encode_trainer_hello(int(seed), num_areas)
         self.package_version: str | None = None  # of Unity's ML-Agents package, known after the first `receive`
         self._name = f"The player {executable.name} (worker {worker_id})" if executable else "The Unity Editor"
         self._timeout, self._float_order = timeout_wait, float_order

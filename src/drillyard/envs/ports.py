@@ -33,11 +33,17 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
+def sockets_on(port: int) -> list[tuple[str, str]]:
+    """Returns the address and state of each TCP socket on a port that this process listens on."""
+    # Windows has one table for all processes, which does not always name the owner. macOS shows only root the others'.
+    sockets = psutil.net_connections("tcp") if sys.platform == "win32" else psutil.Process().net_connections("tcp")
+    return [(each.laddr.ip, each.status) for each in sockets if each.laddr and each.laddr.port == port]
+
+
 def is_deserted(port: int) -> bool:
-    """Whether this process listens on the port and no client is connected. gRPC only tells that during a call."""
+    """Whether no client is connected to our port. gRPC tells of a lost client only during a call."""
     try:
-        sockets = psutil.Process().net_connections("tcp")
+        states = {state for _, state in sockets_on(port)}
     except (psutil.Error, OSError):
         return False
-    states = {each.status for each in sockets if each.laddr and each.laddr.port == port}
     return psutil.CONN_LISTEN in states and psutil.CONN_ESTABLISHED not in states

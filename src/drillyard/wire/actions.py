@@ -33,7 +33,7 @@ def encode_brain(key: str, spec: ActionSpec, is_training: bool = True) -> Proto:
     return Brain(name=key, is_training=is_training, actions=actions)
 
 
-def encode_actions(actions: Actions) -> bytearray:
+def encode_actions(actions: Actions) -> bytes:
     """Returns a serialised `Records` message with an `AgentAction` for each row.
 
     A varint may be padded, so every row can have one layout, and each kind of action is a single strided copy.
@@ -54,7 +54,7 @@ def encode_actions(actions: Actions) -> bytearray:
             digits[place] = discrete & 127 | 128
             discrete >>= 7
         digits[-1] = discrete
-    return rows
+    return bytes(rows)
 
 
 @functools.lru_cache(256)

@@ -74,7 +74,7 @@ class SensorDecoder:
 
     def _has_channels_last(self, first: Proto, layout: ImageLayout) -> bool:
         properties, shape = tuple(first.properties), self.wire_shape
-        if properties in ((1, 2, 2), (2, 2, 1)):
+        if sorted(properties) == [1, 2, 2] and properties[1] == 2:  # The channels are the axis that is marked 1.
             return bool(properties[2] == 1)
         if first.compression == _PNG and first.png and shape[:2] != shape[1:]:
             try:

@@ -91,7 +91,7 @@ def varint(value: int) -> bytes:
     return bytes((value,)) if value < 128 else bytes((value & 127 | 128,)) + varint(value >> 7)
 
 
-def nested(number: int, data: bytes | bytearray) -> bytes:
+def nested(number: int, data: bytes) -> bytes:
     """Returns `data` as the length-delimited field with this number, which is below 16."""
     if len(data) < 128:
         return b"%c%c%b" % (number << 3 | 2, len(data), data)
