@@ -33,13 +33,18 @@ def test_every_weight_learns(algorithm, network, actions):
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "shared", "sac"])
-@pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID], ids=["continuous", "discrete", "hybrid"])
-def test_traced_updates_end_where_torchs_own_do(algorithm, actions, monkeypatch):
-    traced = network_trainer("normalized", actions, reward_signals=SIGNALS, **ALGORITHMS[algorithm])
+@pytest.mark.parametrize(
+    ("network", "actions"),
+    [("normalized", CONTINUOUS), ("normalized", DISCRETE), ("normalized", HYBRID), ("memory", DISCRETE)],
+    ids=["continuous", "discrete", "hybrid", "padded sequences"],
+)
+def test_traced_updates_end_where_torchs_own_do(algorithm, network, actions, monkeypatch):
+    signals = {"extrinsic": {}} if network == "memory" else SIGNALS
+    traced = network_trainer(network, actions, reward_signals=signals, **ALGORITHMS[algorithm])
     feed(traced, 20)
     assert all(part.program for part in traced.learner.modules() if isinstance(part, optimizer.Optimizer))
     monkeypatch.setattr(optimizer, "SMALL_WORK", 1)
-    eager = network_trainer("normalized", actions, reward_signals=SIGNALS, **ALGORITHMS[algorithm])
+    eager = network_trainer(network, actions, reward_signals=signals, **ALGORITHMS[algorithm])
     feed(eager, 20)
     assert not any(part.program for part in eager.learner.modules() if isinstance(part, optimizer.Optimizer))
     torch.testing.assert_close(parameters(traced), parameters(eager), atol=2e-5, rtol=1e-4)

@@ -16,6 +16,7 @@ class Sequences:
 
     start: Array  # [sequences] first row
     length: Array  # [sequences]
+    padded_to: int = 0  # If set, every batch has one shape, which tracing needs. Padding repeats the last step.
 
     def __len__(self) -> int:
         return len(self.start)
@@ -25,13 +26,17 @@ class Sequences:
 
     @property
     def rows(self) -> Array:
-        return ranges(self.start, self.length)
+        """The sequences end to end or, if they are padded, all their first steps, then all their second, and so on."""
+        if not self.padded_to:
+            return ranges(self.start, self.length) if self.length.sum() > len(self) else self.start
+        rows: Array = self.start + np.minimum(np.arange(self.padded_to)[:, None], self.length - 1)
+        return rows.ravel()
 
     @property
-    def inside(self) -> Array:
-        """[sequences, longest] bool: where `rows` go when the sequences are laid side by side."""
-        inside: Array = np.arange(self.length.max()) < self.length[:, None]
-        return inside
+    def layout(self) -> Columns:
+        """What a network needs to tell real steps in `rows` from padding: `inside`, or for padded ones a `weight`."""
+        inside = np.arange(self.padded_to or self.length.max()) < self.length[:, None]
+        return {"weight": inside.T.ravel() / inside.mean(dtype=np.float32)} if self.padded_to else {"inside": inside}
 
     def cut(self, width: int) -> "Sequences":
         """Cuts each into pieces of `width` steps; the last piece may be shorter."""

@@ -30,12 +30,12 @@ def outcomes(chunk: Chunk, sizes: Sequence[int]) -> Columns:
 
 
 def minibatch(columns: Columns, sequences: Sequences, *memories: str) -> Columns:
-    """Gathers the sequences' steps end to end, and the named memories as they were at each one's start."""
+    """Gathers the sequences' steps, and the named memories as they were at each one's start."""
     stepwise = {name: column for name, column in columns.items() if name not in memories}
     if not memories:
         return gather(stepwise, sequences.start)
     starts = {name: columns[name][sequences.start] for name in memories}
-    return gather(stepwise, sequences.rows) | starts | {"inside": sequences.inside}
+    return gather(stepwise, sequences.rows) | starts | sequences.layout
 
 
 def pick(columns: Columns, *names: str) -> Columns:

@@ -272,6 +272,7 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "ge": lambda a, b: (a < b).logical_not(),
     "select": lambda x, axis, index: x.narrow(axis, index, 1).squeeze(axis),
     "stack": lambda parts, axis=0: torch.cat([part.unsqueeze(axis) for part in parts], axis),
+    "unbind": lambda x, axis=0: [part.squeeze(axis) for part in x.split(1, axis)],
     "split": _split,
     "unsafe_split": _split,
     "split_with_sizes": _split,

@@ -9,11 +9,13 @@ import torch
 from torch import nn
 
 from drillyard.config import BehaviorSettings
-from drillyard.experience.chunk import Chunk
+from drillyard.experience.chunk import Chunk, Sequences
 from drillyard.nets.actor import Actor
-from drillyard.nets.optimizer import Weights
+from drillyard.nets.optimizer import Optimizer, Weights
 from drillyard.rewards.mix import Report, Rewards
 from drillyard.specs import BehaviorSpec
+
+LONGEST_TRACED = 32  # steps in a sequence. Beyond this, torch's own LSTM beats one that is unrolled.
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Learner(nn.Module):
         network = setup.settings.network_settings
         self.recurrent = network.memory is not None
         self.sequence_length = network.memory.sequence_length if network.memory else 1
+        self.traceable = self.sequence_length <= LONGEST_TRACED
         self.batch_sequences = max(1, setup.settings.hyperparameters.batch_size // self.sequence_length)
         self.actor = Actor(setup.spec, network, squashed=squashed).to(setup.device)
         self.actor_weights = Weights(self.actor.parameters())
@@ -52,6 +55,11 @@ class Learner(nn.Module):
             setup.device,
             fixed_shapes=not self.recurrent,
         )
+
+    def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
+        """Pads recurrent batches for an optimizer that traces. Torch itself does better without padding."""
+        pad = self.recurrent and optimizer.will_trace(len(sequences) * self.sequence_length)
+        return Sequences(sequences.start, sequences.length, self.sequence_length) if pad else sequences
 
     def learn(self, chunk: Chunk, step: int) -> None:
         """Returns when the actor has learned from the chunk. Work that acting does not wait for may go on."""

@@ -3,19 +3,30 @@
 from typing import ClassVar
 
 import numpy as np
+import torch
 
 from drillyard.experience.chunk import Chunk
 from drillyard.experience.tape import NULL_ROW, Columns
+from drillyard.graphs.program import Tensors
 from drillyard.learners.ppo import Ppo
 from drillyard.nets.critics import GroupCritic
+from drillyard.nets.optimizer import Losses
 
 
 class Poca(Ppo):
     ESTIMATES: ClassVar = [*Ppo.ESTIMATES, (0.25, "Losses/Baseline Loss", "Policy/{} Baseline Estimate")]
+    CRITIC_READS: ClassVar = ["target", "baseline", "epsilon"]
     critic: GroupCritic
 
     def make_critic(self) -> GroupCritic:
         return GroupCritic(self.setup.spec, self.setup.settings.network_settings, len(self.rewards))
+
+    def critic_loss(self, batch: Tensors) -> Losses:
+        """The baseline gains nothing by moving more than epsilon from its old estimate, as in ML-Agents."""
+        (value, baseline), target, old = self.critic(batch).unbind(1), batch["target"], batch["baseline"]
+        clipped = baseline.clamp(old - batch["epsilon"], old + batch["epsilon"])
+        worse = torch.where((clipped - target).abs() > (baseline - target).abs(), clipped, baseline)
+        return self._regress(torch.stack([value, worse], 1), batch)
 
     def outcomes(self, chunk: Chunk) -> Columns:
         columns = super().outcomes(chunk)

@@ -26,8 +26,8 @@ from drillyard.learners.cores import plan, use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
-from drillyard.nets.layers import join
-from drillyard.nets.optimizer import Losses, Optimizer, Weights
+from drillyard.nets.layers import join, total
+from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
 from drillyard.steps import Array
 
 
@@ -50,7 +50,7 @@ class Ppo(Learner):
         self.critic = self.make_critic().to(setup.device)
         self.appraise = Appraiser(self.critic, setup.device)
         self.shared = self.hyperparameters.shared_critic and isinstance(self.critic, ValueCritic)
-        fixed = not self.recurrent
+        fixed = self.traceable
         if self.shared:
             self.actor_weights = Weights([*self.actor.parameters(), *self.critic.parameters()])
             self.actor_optimizer = Optimizer(self.actor_loss, [self.actor_weights], self, fixed_shapes=fixed)
@@ -72,32 +72,29 @@ class Ppo(Learner):
         log_ratios, entropies = [], []
         if gaussian := self.actor.gaussian(features):
             log_ratios.append(gaussian.log_density(batch["continuous"]) - batch["log_density"])
-            entropies.append(gaussian.entropy())
+            entropies.append(row_mean(gaussian.entropies(), batch))
         if choices := self.actor.choices(features, batch.get("allowed")):
             log_ratios.append(choices.log_probability(batch["one_hot"]) - batch["log_probability"])
-            entropies.append(choices.entropies().sum(1).mean())
+            entropies.append(row_mean(choices.entropies().sum(1), batch))
         # ML-Agents clips each action dimension separately, and existing configs are tuned to that.
-        policy = -clipped_objective(join(log_ratios), batch["advantage"], batch["epsilon"]).mean()
-        entropy = sum(entropies[1:], entropies[0])
-        loss, statistics = (
-            policy - batch["beta"] * entropy,
-            {"Losses/Policy Loss": policy.abs(), "Policy/Entropy": entropy},
-        )
+        policy = -row_mean(clipped_objective(join(log_ratios), batch["advantage"], batch["epsilon"]), batch)
+        entropy = total(entropies)
+        loss = policy - batch["beta"] * entropy
+        statistics = {"Losses/Policy Loss": policy.abs(), "Policy/Entropy": entropy}
         if self.shared:
-            (value,), errors = self._regress(self.critic.read(features.unsqueeze(1), batch), batch["target"])
+            (value,), errors = self._regress(self.critic.read(features.unsqueeze(1), batch), batch)
             return [loss + value], {**statistics, **errors}
         return [loss], statistics
 
     def critic_loss(self, batch: Tensors) -> Losses:
-        return self._regress(self.critic(batch), batch["target"])
+        return self._regress(self.critic(batch), batch)
 
-    def _regress(self, estimates: Tensor, target: Tensor) -> Losses:
+    def _regress(self, estimates: Tensor, batch: Tensors) -> Losses:
         # ML-Agents means to clip this error but does not, and existing configs are tuned to that.
-        error = estimates - target.unsqueeze(1)
+        error = estimates - batch["target"].unsqueeze(1)
         squares = (error * error).split(1, 1) if len(self.ESTIMATES) > 1 else [error * error]
-        errors = {tag: square.mean() for (_, tag, _), square in zip(self.ESTIMATES, squares, strict=True)}
-        first, *others = (weight * errors[tag] for weight, tag, _ in self.ESTIMATES)
-        return [sum(others, first)], errors
+        errors = {tag: row_mean(square, batch) for (_, tag, _), square in zip(self.ESTIMATES, squares, strict=True)}
+        return [total([weight * errors[tag] for weight, tag, _ in self.ESTIMATES])], errors
 
     def outcomes(self, chunk: Chunk) -> Columns:
         return outcomes(chunk, self.setup.spec.action_spec.discrete_branches)
@@ -160,7 +157,9 @@ class Ppo(Learner):
         for sequences in batches:
             if self.setup.stopping.is_set():
                 break
-            self.actor_optimizer.step(minibatch(used, sequences, *memories) | constants, rate)
+            self.actor_optimizer.step(
+                minibatch(used, self.shaped(sequences, self.actor_optimizer), *memories) | constants, rate
+            )
         self.setup.report(self.actor_optimizer.statistics())
 
     def _train_the_rest(
@@ -177,12 +176,12 @@ class Ppo(Learner):
             if self.setup.stopping.is_set():
                 break
             use_threads(threads)
-            rows = sequences.rows if self.recurrent else sequences.start
             if not self.shared:
+                shaped = self.shaped(sequences, self.critic_optimizer)
                 self.critic_optimizer.step(
-                    self.critic.inputs(columns, rows) | minibatch(own, sequences, *memories), rate
+                    self.critic.inputs(columns, shaped.rows) | minibatch(own, shaped, *memories), rate
                 )
-            self.rewards.update(raw, rows, rng)
+            self.rewards.update(raw, sequences.rows, rng)
         if not self.shared:
             self.setup.report(self.critic_optimizer.statistics())
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -18,15 +19,16 @@ from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, learning_rate
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import ActionCritic, ValueCritic
-from drillyard.nets.distributions import log_tanh_slope
-from drillyard.nets.optimizer import Losses, Optimizer, Weights
+from drillyard.nets.distributions import Choices, log_tanh_slope
+from drillyard.nets.layers import total
+from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
 
 BRANCH_ENTROPY_SHARE = 0.2  # A branch aims for this share of the most entropy that it could have.
 
 
-def half_squared_error(estimate: Tensor, target: Tensor) -> Tensor:
+def half_squared_error(estimate: Tensor, target: Tensor, batch: Tensors) -> Tensor:
     error = estimate - target.detach()
-    return 0.5 * (error * error).mean()
+    return 0.5 * row_mean(error * error, batch)
 
 
 class Sac(Learner):
@@ -53,7 +55,7 @@ class Sac(Learner):
         critics = Weights([*self.value.parameters(), *self.q1.parameters(), *self.q2.parameters(), self.log_alpha])
         self.target_weights = Weights(self.target.parameters()).flat
         self.value_weights = critics.flat[: len(self.target_weights)]
-        self.optimizer = Optimizer(self.loss, [self.actor_weights, critics], self, fixed_shapes=not self.recurrent)
+        self.optimizer = Optimizer(self.loss, [self.actor_weights, critics], self, fixed_shapes=self.traceable)
         self.appraise = Appraiser(self.value, setup.device)
         self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
         self.replay = Replay(chosen.buffer_size, self.sequence_length, setup.settings.time_horizon)
@@ -68,66 +70,57 @@ class Sac(Learner):
 
     def loss(self, raw: Tensors) -> Losses:
         """Returns the actor's loss, and the sum of those of the critics and the entropy coefficients."""
-        normalize, branches = self.actor.normalizer, self.actions.discrete_size
-        batch = {**raw, **sensor_columns(normalize(sensors(raw)))}
-        ahead = {**raw, **sensor_columns(normalize(sensors(raw, "next_obs_")))}
+        batch = {**raw, **sensor_columns(self.actor.normalizer(sensors(raw)))}
+        ahead = {**raw, **sensor_columns(self.actor.normalizer(sensors(raw, "next_obs_")))}
         if self.recurrent:
             ahead["critic_memory"] = raw["next_critic_memory"]
+        mean, branches = partial(row_mean, batch=batch), max(self.actions.discrete_size, 1)
         features, alpha = self.actor(batch), self.log_alpha.detach().exp()
         gaussian, choices = self.actor.gaussian(features), self.actor.choices(features, batch["allowed"])
-
-        if gaussian:
-            sample = gaussian.sample(batch["noise"])
-            log_pi = (gaussian.log_density_of_noise(batch["noise"]) - log_tanh_slope(sample)).sum(1, keepdim=True)
-            (q1, fresh1), (q2, fresh2) = (q(batch, batch["sent"], sample.tanh()) for q in (self.q1, self.q2))
-        else:
-            (q1,), (q2,) = (fresh1,), (fresh2,) = self.q1(batch), self.q2(batch)
-
-        if choices:  # Exact expectations. A row's Q is the mean over branches.
-            chance, taken = choices.log_chance.exp().unsqueeze(1) / branches, batch["one_hot"].unsqueeze(1) / branches
-            q1, q2, fresh1, fresh2 = (
-                (q * w).sum(2) for q, w in ((q1, taken), (q2, taken), (fresh1, chance), (fresh2, chance))
-            )
-        else:
-            q1, q2, fresh1, fresh2 = (q.squeeze(2) for q in (q1, q2, fresh1, fresh2))
+        sample = gaussian.sample(batch["noise"]) if gaussian else None
+        (q1, fresh1), (q2, fresh2) = (self._judge(q, batch, sample, choices) for q in (self.q1, self.q2))
 
         # As in ML-Agents, the actor follows Q1 alone, sums it over branches, and counts it once per kind of action.
-        kinds = bool(gaussian) + bool(choices)
-        actor = -kinds * max(branches, 1) * fresh1.mean()
-        soft_value, coefficients, statistics, entropies = torch.minimum(fresh1, fresh2), [], {}, []
-        if gaussian:
-            actor = actor + (alpha[:1] * log_pi).mean()
-            soft_value = soft_value - alpha[:1] * log_pi
-            coefficients.append(-(self.log_alpha[:1] * (log_pi.detach() - self.actions.continuous_size)).mean())
+        actor = -(bool(gaussian) + bool(choices)) * branches * mean(fresh1)
+        soft_value, coefficients, entropies, statistics = torch.minimum(fresh1, fresh2), [], [], {}
+        if gaussian and sample is not None:
+            log_pi = (gaussian.log_density_of_noise(batch["noise"]) - log_tanh_slope(sample)).sum(1, keepdim=True)
+            actor, soft_value = actor + mean(alpha[:1] * log_pi), soft_value - alpha[:1] * log_pi
+            coefficients.append(-mean(self.log_alpha[:1] * (log_pi.detach() - self.actions.continuous_size)))
+            entropies.append(mean(gaussian.entropies()))
             statistics["Policy/Continuous Entropy Coeff"] = alpha[0]
-            entropies.append(gaussian.entropy())
         if choices:
             entropy = choices.entropies()
             bonus = (alpha[1:] * entropy).sum(1, keepdim=True)
-            actor = actor - bonus.mean()
-            soft_value = soft_value + bonus / branches
-            coefficients.append((self.log_alpha[1:] * (entropy.detach() - self.branch_entropy)).mean())
+            actor, soft_value = actor - mean(bonus), soft_value + bonus / branches
+            coefficients.append(mean(self.log_alpha[1:] * (entropy.detach() - self.branch_entropy)))
+            entropies.append(mean(entropy.sum(1)))
             statistics["Policy/Discrete Entropy Coeff"] = alpha[1:].mean()
-            entropies.append(entropy.sum(1).mean())
 
-        value, backup = (
-            self.value(batch).squeeze(1),
-            batch["reward"] + batch["discount"] * self.target(ahead).squeeze(1),
-        )
+        value = self.value(batch).squeeze(1)
+        backup = batch["reward"] + batch["discount"] * self.target(ahead).squeeze(1)
         errors = {
-            "Losses/Value Loss": half_squared_error(value, soft_value),
-            "Losses/Q1 Loss": half_squared_error(q1, backup),
-            "Losses/Q2 Loss": half_squared_error(q2, backup),
+            "Losses/Value Loss": half_squared_error(value, soft_value, batch),
+            "Losses/Q1 Loss": half_squared_error(q1, backup, batch),
+            "Losses/Q2 Loss": half_squared_error(q2, backup, batch),
         }
-        statistics |= {
-            f"Policy/{title} Value": value[:, index].mean() for index, title in enumerate(self.rewards.titles)
-        }
-        statistics |= {"Losses/Policy Loss": actor, "Policy/Entropy": sum(entropies[1:], entropies[0]), **errors}
-        return [actor, sum([*errors.values(), *coefficients[1:]], coefficients[0])], statistics
+        statistics |= {f"Policy/{title} Value": mean(value[:, i]) for i, title in enumerate(self.rewards.titles)}
+        statistics |= {"Losses/Policy Loss": actor, "Policy/Entropy": total(entropies), **errors}
+        return [actor, total([*errors.values(), *coefficients])], statistics
+
+    def _judge(self, q: ActionCritic, batch: Tensors, sample: Tensor | None, choices: Choices | None) -> list[Tensor]:
+        """Returns [rows, signals] for the action that was taken, and for the one that the actor would take now."""
+        taken, fresh = q(batch) * 2 if sample is None else q(batch, batch["sent"], sample.tanh())
+        if not choices:
+            return [taken.squeeze(2), fresh.squeeze(2)]
+        # Over discrete choices the expectation is exact. A row's Q is the mean over its branches.
+        weighed = taken * batch["one_hot"].unsqueeze(1), fresh * choices.log_chance.exp().unsqueeze(1)
+        return [values.sum(2) / self.actions.discrete_size for values in weighed]
 
     def batch(self, sequences: Sequences) -> Columns:
         """Rewards are worked out now, so that old steps are judged by the present reward networks."""
-        columns, rows = self.replay.columns, sequences.rows if self.recurrent else sequences.start
+        sequences = self.shaped(sequences, self.optimizer)
+        columns, rows = self.replay.columns, sequences.rows
         batch = minibatch(columns, sequences, *self.memories) | next_observations(columns, rows)
         batch["reward"] = self.rewards.evaluate(self._for_rewards(columns), rows)
         batch["discount"] = self.rewards.discount(batch["done"])

@@ -54,7 +54,7 @@ class Actor(nn.Module):
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
         """Returns the features for a minibatch whose observations are already normalised."""
         features: Tensor = self.body(sensors(batch))
-        return self.memory(features, batch["memory"], batch["inside"]) if self.memory else features
+        return self.memory(features, batch["memory"], batch.get("inside")) if self.memory else features
 
     def gaussian(self, features: Tensor) -> Gaussian | None:
         if self.mean is None or self.log_std is None:

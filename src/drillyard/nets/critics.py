@@ -40,7 +40,7 @@ class Critic(nn.Module):
     def forward(self, batch: Mapping[str, Tensor]) -> Tensor:
         features = self.features(batch)
         if self.memory:
-            features = self.memory(features, batch["critic_memory"], batch["inside"])
+            features = self.memory(features, batch["critic_memory"], batch.get("inside"))
         return self.read(features, batch)
 
 
@@ -88,8 +88,7 @@ class ActionCritic(nn.Module):
         for extra in [[action] for action in actions] or [[]]:
             features = self.body.think(encoding, *extra)
             if self.memory:  # As in ML-Agents, each sequence starts from nothing.
-                inside = batch["inside"]
-                features = self.memory(features, features.new_zeros(len(inside), self.memory.size), inside)
+                features = self.memory(features, torch.zeros_like(batch["memory"]), batch.get("inside"))
             results.append(self.head(features).view(len(features), -1, self.outputs))
         return results
 

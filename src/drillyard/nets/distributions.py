@@ -26,9 +26,9 @@ class Gaussian(NamedTuple):
     def log_density_of_noise(self, noise: Tensor) -> Tensor:
         return -0.5 * (noise * noise) - (self.log_std + LOG_SQRT_TAU)
 
-    def entropy(self) -> Tensor:
-        """The mean over rows and also over dimensions, which is ML-Agents' measure."""
-        return self.log_std.mean() + (0.5 + LOG_SQRT_TAU)
+    def entropies(self) -> Tensor:
+        """For each dimension. ML-Agents takes their mean, not their sum."""
+        return self.log_std + (0.5 + LOG_SQRT_TAU)
 
 
 def log_tanh_slope(x: Tensor) -> Tensor:

@@ -37,6 +37,10 @@ def join(parts: list[Tensor]) -> Tensor:
     return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
 
 
+def total(terms: list[Tensor]) -> Tensor:
+    return sum(terms[1:], terms[0])
+
+
 class HyperLayer(nn.Module):
     """A dense layer whose weights are generated from a goal (Ha et al. 2017)."""
 

@@ -22,21 +22,33 @@ class Memory(nn.Module):
                 else:
                     weight.zero_()[self.units : 2 * self.units] = 1  # The forget gate starts open.
 
-    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """Advances each row by one step. Written out, so that the export needs no importer's LSTM conventions."""
-        input_weight, hidden_weight, input_bias, hidden_bias = self.lstm.parameters()
-        hidden, cell = state.split(self.units, -1)
-        gates = functional.linear(x, input_weight, input_bias) + functional.linear(hidden, hidden_weight, hidden_bias)
+    def _cell(self, projected: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """One step, written out so that it can be traced, and so that the export needs no importer's LSTM."""
+        gates = projected + functional.linear(hidden, self.lstm.weight_hh_l0)
         write, keep, news, show = gates.split(self.units, -1)
         cell = keep.sigmoid() * cell + write.sigmoid() * news.tanh()
-        hidden = show.sigmoid() * cell.tanh()
+        return show.sigmoid() * cell.tanh(), cell
+
+    def _project(self, x: Tensor) -> Tensor:
+        return functional.linear(x, self.lstm.weight_ih_l0, self.lstm.bias_ih_l0 + self.lstm.bias_hh_l0)
+
+    def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Advances each row by one step. Returns its output and its next state."""
+        hidden, cell = self._cell(self._project(x), *state.split(self.units, -1))
         return hidden, torch.cat([hidden, cell], -1)
 
-    def forward(self, x: Tensor, state: Tensor, inside: Tensor) -> Tensor:
-        """Runs sequences whose steps lie end to end in `x` [steps, ..., inputs], from `state` [sequences, ..., size].
+    def forward(self, x: Tensor, state: Tensor, inside: Tensor | None) -> Tensor:
+        """Runs a minibatch [steps, ..., inputs] of sequences, each from its `state` [sequences, ..., size].
 
-        `inside` [sequences, longest] marks their lengths. Padding exists only in here, so no loss needs a mask.
+        `inside` [sequences, longest] marks the lengths of sequences that lie end to end. Without it they are padded,
+        and lie step by step.
         """
+        if inside is None:
+            (hidden, cell), outputs = state.reshape(-1, self.size).split(self.units, 1), []
+            for projected in self._project(x).flatten(0, -2).split(len(hidden)):
+                hidden, cell = self._cell(projected, hidden, cell)
+                outputs.append(hidden)
+            return torch.cat(outputs).view(*x.shape[:-1], self.units)
         sequence, time = inside.nonzero(as_tuple=True)
         place = time * len(inside) + sequence
         padded = x.new_zeros(inside.numel(), *x.shape[1:]).index_copy(0, place, x)

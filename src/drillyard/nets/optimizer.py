@@ -17,6 +17,11 @@ Losses: TypeAlias = tuple[Sequence[Tensor], Mapping[str, Tensor]]  # one loss pe
 SMALL_WORK = 40_000_000
 
 
+def row_mean(values: Tensor, batch: Tensors) -> Tensor:
+    """The mean of [rows, ...], leaving out any padding."""
+    return (values * batch["weight"].view(-1, *[1] * (values.ndim - 1)) if "weight" in batch else values).mean()
+
+
 class Weights:
     """Moves parameters into one flat tensor, so that updating or copying them all is a single operation."""
 
@@ -58,6 +63,9 @@ class Optimizer(nn.Module):
         self.tags: list[str] = []
         self.history: list[Array | Tensor] = []
 
+    def will_trace(self, rows: int) -> bool:
+        return self.program is not None or (self.may_trace and rows * self.row_work < SMALL_WORK)
+
     def gradients(self, batch: Tensors) -> list[Tensor]:
         """Returns a flat gradient for each group, and then the statistics."""
         losses, statistics = self.loss(batch)
@@ -70,9 +78,9 @@ class Optimizer(nn.Module):
 
     def step(self, batch: Mapping[str, Array], learning_rate: float) -> None:
         if self.may_trace:
-            self.may_trace = False
-            if max(len(array) for array in batch.values() if array.ndim) * self.row_work < SMALL_WORK:
+            if self.will_trace(max(len(array) for array in batch.values() if array.ndim)):
                 self.program = checked_program(self.gradients, self.read, batch)
+            self.may_trace = False
         if self.program:
             *arrays, statistics = self.program(batch)
             self.history.append(statistics)
