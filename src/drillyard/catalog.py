@@ -78,12 +78,17 @@ def open_environment(
     return SceneEnvironment(load_scene(target), seed=seed, num_areas=num_areas, timeout_wait=timeout_wait)
 
 
+def names_a_scene(target: str) -> bool:
+    """Goes by the text alone, whatever files there are."""
+    return bool(target.startswith(_ADAPTED) or _FUNCTION.fullmatch(target) or _scene_name(target))
+
+
 def is_python(target: str) -> bool:
     """Says whether a target runs in Python rather than as a build. Raises `PlayerError` if it names neither."""
     try:
         build = find_build(target)
     except PlayerError as error:
-        if target.startswith(_ADAPTED) or _FUNCTION.fullmatch(target) or _scene_name(target):
+        if names_a_scene(target):
             return True
         hint = suggestion(target, SCENES, cutoff=0.5) or f" The built-in scenes are {', '.join(SCENES)}."
         raise PlayerError(f"{error}{hint}") from None

@@ -5,7 +5,8 @@ import numpy as np
 from drillyard.sdk import Academy, Actions, Array, Behavior, Canvas, Population, VectorSensor
 
 PLATFORMS = 12  # in each area
-EDGE, MAX_TILT, TILT_SPEED, SECONDS = 3.0, 0.5, 1.7, 0.1  # metres, radians, radians a second, the length of a step
+EDGE, SAFE = 3.0, 1.4  # metres from the middle to the edge, and from the edge to where a step pays in full
+MAX_TILT, TILT_SPEED, SECONDS = 0.5, 1.7, 0.1  # radians, radians a second, and the length of a step
 
 
 class Platforms(Population):
@@ -30,9 +31,10 @@ class Platforms(Population):
         self.tilt = (self.tilt + TILT_SPEED * SECONDS * actions.continuous.clip(-1, 1)).clip(-MAX_TILT, MAX_TILT)
         self.velocity += 5 / 7 * self.gravity * np.sin(self.tilt) * SECONDS  # a solid ball that rolls without slipping
         self.place += self.velocity * SECONDS
-        fell = (np.abs(self.place) > EDGE).any(1)
-        self.add_reward(np.where(fell, -1, 0.1))
-        self.end_episode(fell)
+        margin = EDGE - np.abs(self.place).max(1)
+        # A ball near the edge pays less. Otherwise a policy that has stopped dropping it has nothing to learn from.
+        self.add_reward(np.where(margin < 0, -1, 0.1 * np.minimum(margin / SAFE, 1)))
+        self.end_episode(margin < 0)
 
     def heuristic(self, actions: Actions) -> None:
         wanted_tilt = -0.15 * self.place - 0.2 * self.velocity

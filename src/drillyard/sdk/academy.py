@@ -12,7 +12,7 @@ import numpy as np
 from drillyard.errors import SceneError
 from drillyard.inference import OnnxPolicy, Policy
 from drillyard.sdk.behavior import Behavior, BehaviorType, Model
-from drillyard.sdk.brain import Brain, Record
+from drillyard.sdk.brain import Brain
 from drillyard.sdk.channels import (
     EngineConfiguration,
     EnvironmentParameters,
@@ -75,7 +75,7 @@ class Academy:
         self.agents: dict[int, Lifecycle] = {}  # by Python's `id`, in the order in which they were enabled
         self.first_agent: Lifecycle | None = None
         self._brains: dict[tuple[object, ...], Brain] = {}
-        self._held: list[tuple[Lifecycle, Brain, Record | Steps]] = []  # endings that wait for a decision step
+        self._held: list[tuple[Lifecycle, Brain, Steps]] = []  # endings that wait for a decision step
         self._asked: list[tuple[Brain, Steps]] = []
         self._next_id, self._group_ids = 0, itertools.count(1)
         self._stepping = False
@@ -178,6 +178,10 @@ class Academy:
         try:
             with self.timed(phase):
                 yield
+        except BaseException:  # Half a step's records must not turn up in the next one.
+            for brain in self._brains.values():
+                brain.forget()
+            raise
         finally:
             self._stepping = False
 
@@ -194,11 +198,15 @@ class Academy:
 
     def _release_endings(self, step: int) -> None:
         held, self._held = self._held, []
-        for agent, brain, records in held:
-            if agent._wants_decision() or not agent.requester or agent.requester.is_due(step):
-                brain.add(records)
+        for agent, brain, endings in held:
+            if not agent.requester or agent.requester.is_due(step):
+                brain.add(endings)
+            elif len(asking := agent._requesting()) and (early := np.isin(endings.agent, asking)).any():
+                brain.add(endings[early])
+                if not early.all():
+                    self._held.append((agent, brain, endings[~early]))
             else:
-                self._held.append((agent, brain, records))
+                self._held.append((agent, brain, endings))
 
     def _new_ids(self, count: int) -> range:
         self._next_id += count

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from functools import cache
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +14,8 @@ from drillyard.specs import ActionSpec
 from drillyard.steps import Actions, Array
 
 logger = logging.getLogger(__name__)
+
+Number = TypeVar("Number", float, Array)
 
 
 class ActionMask:
@@ -107,6 +110,6 @@ def _own_name(spec: ActionSpec) -> str:
     return "VectorActuator-Continuous" if spec.continuous_size else "VectorActuator-Discrete"
 
 
-def scale_action(action: Array | float, low: float, high: float) -> Array | float:
+def scale_action(action: Number, low: float, high: float) -> Number:
     """Maps [-1, 1] to [low, high], without clipping."""
     return low + (action + 1) / 2 * (high - low)

@@ -19,6 +19,7 @@ class Agent(Lifecycle):
     enabled = False
     completed_episodes = 0
     cumulative_reward = 0.0  # of this episode, without group rewards
+    _reward = 0.0  # since the last record
 
     def __str__(self) -> str:
         return f"Agent {self.id} ({type(self).__name__})"
@@ -105,8 +106,8 @@ class Agent(Lifecycle):
         self._reportable = self._waiting = self._action_due = not ended
         return record
 
-    def _wants_decision(self) -> bool:
-        return self._decision_due
+    def _requesting(self) -> list[int]:
+        return [self.id] if self._decision_due and self.enabled else []
 
     def _send(self, step: int) -> None:
         if not self.enabled:

@@ -38,13 +38,13 @@ class Brain:
     def __init__(self, key: str, spec: BehaviorSpec, *, remote: bool, policy: Policy | None) -> None:
         self.key, self.spec, self.remote, self.policy = key, spec, remote, policy
         self.branch_starts = np.cumsum((0, *spec.action_spec.discrete_branches))[:-1]
-        self.asking: list[tuple[Lifecycle, Array | None]] = []  # in the order of their deciding rows
         self.forget()
 
     def forget(self) -> None:
-        """Drops unsent records and every agent's memory."""
+        """Drops unsent records, unanswered requests and every agent's memory."""
         self.records: list[Record] = []  # Single agents' rows wait as tuples, since arrays of one row are slow.
         self.batches: list[Steps] = []
+        self.asking: list[tuple[Lifecycle, Array | None]] = []  # in the order of their deciding rows
         self.memories = Memories(self.policy.memory_size if self.policy else 0)
 
     def add(self, records: Record | Steps) -> None:
@@ -65,11 +65,7 @@ class Brain:
         if not self.batches:
             return None
         steps, self.batches = Steps.join(self.batches), []
-        try:
-            self._check(steps)
-        except SceneError:
-            self.asking = []
-            raise
+        self._check(steps)
         return steps
 
     def _check(self, steps: Steps) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from drillyard.errors import SceneError
 from drillyard.sdk.actuators import ActionHooks, Actuator, Actuators
 from drillyard.sdk.behavior import Behavior, BehaviorType, DecisionRequester, Model
-from drillyard.sdk.brain import Record
+from drillyard.sdk.brain import Record, as_steps
 from drillyard.sdk.sensors import Rows, Sensor, StackingSensor, VectorSensor, read_checked, unity_order
 from drillyard.specs import ActionSpec, BehaviorSpec
 from drillyard.steps import Actions, Array, Steps
@@ -127,7 +127,8 @@ class Lifecycle(ActionHooks, ABC):
 
     def _post_ending(self, records: Record | Steps) -> None:
         if self.requester and self.requester.sync_dones_with_decisions:
-            self.academy._held.append((self, self._brain, records))
+            steps = records if isinstance(records, Steps) else as_steps([records], self._spec)
+            self.academy._held.append((self, self._brain, steps))
         else:
             self._brain.add(records)
 
@@ -180,8 +181,8 @@ class Lifecycle(ActionHooks, ABC):
         """Zeroes the stored actions and the counters, and calls `on_episode_begin`."""
 
     @abstractmethod
-    def _wants_decision(self) -> bool:
-        """Says whether `request_decision` has been called and not yet served."""
+    def _requesting(self) -> list[int] | Array:
+        """Returns the ids of the agents whose `request_decision` has not yet been served."""
 
     @abstractmethod
     def _send(self, step: int) -> None:

@@ -125,8 +125,8 @@ class Population(Lifecycle):
         self._reportable[rows] = self._waiting[rows] = self._action_due[rows] = not ended
         return steps
 
-    def _wants_decision(self) -> bool:
-        return bool(self._decision_due.any())
+    def _requesting(self) -> Array:
+        return self.id.compress(self._decision_due & self.enabled)
 
     def _send(self, step: int) -> None:
         requester = self.requester

@@ -46,7 +46,7 @@ class Circles:
     def overlap(self, centres: Array, direction: Array, half: float) -> Array:
         seen = centres * direction.conj()
         gap = np.hypot(np.maximum(np.abs(seen.real) - half, 0), np.maximum(np.abs(seen.imag) - half, 0))
-        return np.less(gap, self.radius)
+        return np.asarray(gap < self.radius)
 
 
 @dataclass(frozen=True, slots=True)
