@@ -15,8 +15,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from drillyard.training.api import read_settings
     from drillyard.training.allocator import keep_freed_memory
+    from drillyard.training.api import read_settings
     from drillyard.training.display import choose_display
     from drillyard.training.start import train
 
@@ -24,6 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     if settings.debug:
         arguments.debug = True
         logging.getLogger("drillyard").setLevel(logging.DEBUG)
+    keep_freed_memory()
     if train(settings, choose_display()).interrupted:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # An impatient Ctrl-C would print a traceback as Python exits.
     _drop_unread_output()

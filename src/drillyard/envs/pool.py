@@ -136,9 +136,9 @@ class Pool:
         else:
             remedy = "Restarting it."
             self._count_restart(lost.worker, error)
+        logger.warning("%s\n%s", error, remedy)
         player = self.players[lost.worker] = self._launch(lost.worker)  # It boots during the save.
         self.on_loss()
-        logger.warning("%s\n%s", error, remedy)
         self.greet(player)
         player.send({}, reset=True)
         player.receive_in_background()

@@ -75,6 +75,8 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
         logger.warning("%s starts afresh in parts of: %s.", trainer.name, ", ".join(sorted(set(map(_part, added)))))
     stale = {key.rpartition(".")[0] for key in differing if "optimizer" in key}
     trainer.learner.load_state_dict({k: saved[k] for k in fitting if k.rpartition(".")[0] not in stale}, strict=False)
+    # With shared_critic the critic's body is the actor's, so the actor's weights must be the last to arrive.
+    trainer.learner.load_state_dict({key: saved[key] for key in fitting if _part(key) == "actor"}, strict=False)
     trainer.adopt_loaded_weights()
     if resume:
         trainer.step = checkpoint.state["step"]

@@ -28,11 +28,9 @@ from drillyard.training.reporter import Reporter
 from drillyard.training.side import Side
 from drillyard.training.timers import Timers
 from drillyard.training.trainer import Trainer
-from drillyard.training.watchdog import Watchdog
+from drillyard.training.watchdog import PATROL_SECONDS, Watchdog
 
 logger = logging.getLogger(__name__)
-
-CHORE_SECONDS = 0.25
 
 
 class Run:
@@ -60,7 +58,7 @@ class Run:
         self.trainers = self.behaviors.trainers
         self.collector = Collector(pool, self._meet, self.timers)
         self.reporter = Reporter(self.trainers, self.curriculum, self.timers, self.archive, display)
-        self.watchdog = Watchdog(settings, self.trainers, self.curriculum)
+        self.watchdog = Watchdog(settings, self.trainers, self.league, self.curriculum)
         self.saves: int = origins.shared["saves"]
         self.first_serial = origins.first_serial
         self.saved: set[str] = set()  # the behaviors that this process has saved
@@ -158,9 +156,9 @@ class Run:
 
     def _do_chores(self) -> None:
         now = time.monotonic()
-        self.chores_at = now + CHORE_SECONDS
+        self.chores_at = now + PATROL_SECONDS
         self.interrupts.check()
-        self.watchdog.patrol(now)
+        self.watchdog.patrol()
         self.over = self._is_over()
         if now > self.save_at and not self.over:
             self._save()

@@ -1,45 +1,51 @@
 """Notices a game that keeps talking and teaches nothing, and names in the configuration that the game never uses."""
 
 import logging
-import math
 from collections.abc import Mapping
 
 from drillyard.config import RunSettings
 from drillyard.config.names import suggestion
 from drillyard.errors import PlayerError
 from drillyard.training.curriculum import Curriculum
+from drillyard.training.league import League
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 STALL_LINKINGS, STALL_ROWS = 100, 20_000  # A stall lasts at least this many of both.
-AUDIT_SECONDS = 30
+PATROL_SECONDS = 0.25
+AUDIT_PATROLS = 120
 
 
 class Watchdog:
-    def __init__(self, settings: RunSettings, trainers: Mapping[str, Trainer], curriculum: Curriculum) -> None:
-        self.settings, self.trainers, self.curriculum = settings, trainers, curriculum
-        self.connected_at: float | None = None
+    """It tells time by counting patrols, so the time for which an Editor is paused does not count."""
+
+    def __init__(
+        self, settings: RunSettings, trainers: Mapping[str, Trainer], league: League, curriculum: Curriculum
+    ) -> None:
+        self.settings, self.trainers, self.league, self.curriculum = settings, trainers, league, curriculum
+        self.patrols = self.idle_patrols = self.reports = 0
         self.audited = False
         self.open_steps: dict[str, int] = {}
         self.idle_linkings = self.idle_rows = 0
         self.was_reset = False
 
-    def patrol(self, now: float) -> None:
-        """Call it now and then, while exchanges arrive."""
-        env = self.settings.env_settings
-        self.connected_at = self.connected_at or now
-        if self.trainers and now > self.connected_at + AUDIT_SECONDS:
+    def patrol(self) -> None:
+        """Call it every `PATROL_SECONDS` while exchanges arrive."""
+        env, before = self.settings.env_settings, self.reports
+        self.reports = sum(trainer.recorder.rows_seen + trainer.recorder.unlinked for trainer in self.trainers.values())
+        self.reports += sum(seat.side.ghost_steps for seat in self.league.seats)
+        self.patrols, self.idle_patrols = self.patrols + 1, self.idle_patrols + 1 if self.reports == before else 0
+        if self.trainers and self.patrols > AUDIT_PATROLS:
             self.audit()
-        if not self.trainers and now > self.connected_at + env.timeout_wait:
+        if self.idle_patrols == round(env.timeout_wait / PATROL_SECONDS):
             problem = (
-                f"The game is connected, but in {env.timeout_wait} s no agent with sensors and actions has asked for "
+                f"The game is connected, but for {env.timeout_wait} s no agent with sensors and actions has asked for "
                 "a decision. Check the agents' Behavior Parameters, and that something calls RequestDecision()."
             )
             if env.env_path is not None:
                 raise PlayerError(problem)
             logger.warning(problem)  # Someone is sitting at the Editor, and can mend it there.
-            self.connected_at = math.inf
 
     def stalled(self, trainer: Trainer, rows: int, steps: int) -> bool:
         """Notes a linking of `rows` that finished `steps`. Says when to reset the game, and raises if that failed."""
