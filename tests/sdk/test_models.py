@@ -8,7 +8,7 @@ from drillyard.catalog import load_scene
 from drillyard.cli.watch import keep_score
 from drillyard.errors import ModelError, SceneError
 from drillyard.inference import Decision
-from drillyard.sdk import Academy, Agent, Behavior, VectorSensor
+from drillyard.sdk import Academy, Behavior
 from drillyard.steps import Actions
 
 
@@ -97,25 +97,15 @@ def test_unitys_own_model_gets_its_published_score_in_basic(unity_files):
 
 
 def test_unitys_recurrent_model_runs_and_a_seed_repeats_it(unity_files):
-    class Walker(Agent):
-        model = unity_files / "models" / "discrete-lstm.onnx"
-        behavior = Behavior("Hallway", observation_size=1, stacked_vectors=3, discrete_branches=[5], model=model)
+    model = unity_files / "models" / "hybrid-lstm.onnx"
+    behavior = Behavior("Probe", observation_size=8, continuous_size=2, discrete_branches=[2, 3], model=model)
 
-        def initialize(self):
-            self.sensors, self.moves = [VectorSensor(105, name="Rays")], []
-
-        def collect_observations(self, sensor):
-            sensor.add(self.step_count / 30)
-            self.sensors[0].add([0, 0, 0, 0, 0, 1, 1] * 15)  # Every ray misses.
-
-        def on_action_received(self, actions):
-            self.moves.append(actions.discrete.item())
-
-    def moves():
-        academy = Academy(adding(agent := Walker()), seed=5)
-        for _ in range(30):
+    def moves(seed):
+        made = []
+        hooks = {"collect_observations": lambda sensor: sensor.add([0.1] * 8), "on_action_received": made.append}
+        academy = Academy(adding(Probe(behavior=behavior, max_step=4, **hooks)), seed=seed)
+        for _ in range(10):
             academy.step()
-        return agent.moves
+        return [(actions.continuous.tolist(), actions.discrete.tolist()) for actions in made]
 
-    assert moves() == moves()
-    assert len(set(moves())) > 1
+    assert moves(5) == moves(5) != moves(6)

@@ -88,11 +88,11 @@ def test_mlagents_learn_trains_basic_and_reads_our_demonstration(unity_files, tm
     config = yaml.safe_load((unity_files / "configs" / "official" / "ppo" / "Basic.yaml").read_text())
     config["behaviors"]["Basic"]["max_steps"] = 30_000  # It would go on for 500,000.
     Path("Basic.yaml").write_text(yaml.safe_dump(config))
-    (build := Path("build")).write_text(
+    (build := tmp_path / "build").write_text(
         f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m drillyard serve Basic "$@"\n'
     )
     build.chmod(0o755)
-    command = [Path(peer, "bin", "mlagents-learn"), "Basic.yaml", "--env=build", "--no-graphics", "--num-areas=16"]
+    command = [Path(peer, "bin", "mlagents-learn"), "Basic.yaml", f"--env={build}", "--no-graphics", "--num-areas=16"]
     command += ["--seed=1", f"--base-port={free_port()}"]
     log = subprocess.check_output(
         command, env=os.environ | {"OMP_NUM_THREADS": "1"}, text=True, stderr=subprocess.STDOUT
