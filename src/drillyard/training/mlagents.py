@@ -1,9 +1,11 @@
 """Takes over runs that ML-Agents wrote: weights, normalisers, step, lessons and Elo. Optimisers start afresh."""
 
+import itertools
 import json
+import logging
 import re
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,11 @@ from drillyard.learners.learner import Learner
 from drillyard.training.checkpoints import Checkpoint
 from drillyard.training.files import plain_disk_errors, replace
 
+logger = logging.getLogger(__name__)
+
 ORIGINALS = "mlagents-originals"
+OVERWRITTEN = "*.onnx", "*.yaml", "*/*.pt", "*/*.onnx", "run_logs/*"
+STATUS = "run_logs/training_status.json"
 
 # ML-Agents' modules, and ours. A key of theirs is put under our name and then goes through every renaming in turn.
 MODULES = {
@@ -30,32 +36,33 @@ MODULES = {
     "Module:RND-target": "rewards.rnd.target.",
 }
 RENAMINGS = [
+    # Bodies
     (r"^(q[12])_network\.", r"\1."),
-    (r"^(rewards\.curiosity)\._state_encoder\.", r"\1.network_body."),
-    (r"^(rewards\.gail)\.encoder\.", r"\1.network_body."),
-    (r"^(rewards\.rnd\.\w+)\._encoder\.", r"\1.network_body."),
     (r"\.network_body\.lstm\.", ".memory."),
-    (r"\.network_body\.", ".body."),
-    (r"^(rewards\.rnd\.\w+)\.body\.", r"\1."),
+    (r"\.(network_body|_state_encoder|encoder)\.", ".body."),
+    (r"\._encoder\.", "."),
+    (r"\._body_endoder\.layers\.\d+\.hypernet\.5\.", ".hyper.generator."),
+    (r"\._body_endoder\.layers\.\d+\.hypernet\.", ".hyper.goal."),
+    (r"\.(_body_endoder|linear_encoder)\.(seq_)?layers\.", ".layers."),
+    # Sensors, each of which is filed twice
+    (r"(\.observation_encoder)?\.processors\.", ".encoder.parts."),
     (r"\.observation_encoder\.", ".encoder."),
-    (r"^(actor|rewards\.\w+)\.(body|predictor)\.encoder\.processors\.(\d+)\.normalizer\.", r"\1.normalizer.scales.\3."),
+    (r"\.(body|predictor)\.encoder\.parts\.(\d+)\.normalizer\.", r".normalizer.scales.\2."),
     (r"normalization_steps$", "count"),
     (r"running_(mean|variance)$", r"\1"),
-    (r"\.encoder\.processors\.", ".encoder.parts."),
     (r"\.(conv_layers|sequential)\.", ".convolutions."),
     (r"(\.convolutions\.\d+)\.layers\.1\.", r"\1.first."),
     (r"(\.convolutions\.\d+)\.layers\.3\.", r"\1.second."),
     (r"\.dense\.0\.", ".dense."),
+    # Attention, over entities and over MA-POCA's agents
     (r"\.obs_encoder\.self_ent_encoder\.seq_layers\.0\.", ".observing."),
     (r"\.obs_action_encoder\.self_ent_encoder\.seq_layers\.0\.", ".acting."),
     (r"\.self_ent_encoder\.seq_layers\.0\.", ".dense."),
     (r"\.x_self_encoder\.seq_layers\.0\.", ".own."),
     (r"\.(rsa|self_attn)\.", ".attention."),
     (r"\.fc_out\.", ".out."),
-    (r"\._body_endoder\.layers\.\d+\.hypernet\.5\.", ".hyper.generator."),
-    (r"\._body_endoder\.layers\.\d+\.hypernet\.", ".hyper.goal."),
-    (r"\.(_body_endoder|linear_encoder)\.(seq_)?layers\.", ".layers."),
     (r"\._current_max_agents$", ".most_agents"),
+    # Heads
     (r"\.action_model\._continuous_distribution\.mu\.", ".mean."),
     (r"\.action_model\._continuous_distribution\.log_sigma", ".log_std"),
     (r"\.forward_model_next_state_prediction\.0\.seq_layers\.0\.", ".forward_model.0."),
@@ -66,19 +73,12 @@ RENAMINGS = [
     (r"\._z_sigma$", ".code_scale"),
     (r"\._beta$", ".beta"),
 ]
-# What we keep elsewhere or not at all: constants, second copies of the encoders, and the critics' own normalisers.
-UNUSED = re.compile(r"^actor\.[^.]*(version|size|deprecated)[^.]*$|\.processors\.|\.parts\.\d+\.normalizer\.")
-
-
-def _merge(tensors: dict[str, Tensor], pattern: str, target: str, order: list[str]) -> None:
-    """Joins layers that ML-Agents keeps apart, whose keys differ in the pattern's second group."""
-    groups: dict[str, dict[str, Tensor]] = {}
-    for key in list(tensors):
-        if match := re.fullmatch(pattern, key):
-            groups.setdefault(match.expand(target), {})[match[2]] = tensors.pop(key)
-    for key, parts in groups.items():
-        if parts.keys() <= set(order):
-            tensors[key] = torch.cat([parts[name] for name in order if name in parts])
+# Constants of the export, second copies of a normaliser, and with shared_critic a second copy of the heads.
+UNUSED = re.compile(
+    r"\.(version_number|\w+_vector|\w+_deprecated)$|^(critic|q1|q2|value|target|rewards\.rnd\.target)\..*normalizer\."
+    r"|^actor\.value_heads\.|^critic\.(mean|log_std|action_model)\b"
+)
+BRANCH = r"(actor)\.action_model\._discrete_distribution\.branches\.(\d+)\.(\w+)"
 
 
 def _renamed(state: Mapping[str, Any]) -> dict[str, Tensor]:
@@ -93,55 +93,82 @@ def _renamed(state: Mapping[str, Any]) -> dict[str, Tensor]:
     return tensors
 
 
-def imported_weights(checkpoint: Checkpoint, learner: Learner, misfit: str) -> dict[str, Tensor]:
-    """Returns an ML-Agents checkpoint under the keys of the learner's `state_dict`."""
-    own, tensors = learner.state_dict(), _renamed(checkpoint.state)
-    sizes = learner.setup.spec.action_spec.discrete_branches
-    branches = r"(actor)\.action_model\._discrete_distribution\.branches\.(\d+)\.(\w+)"
-    found = [len(tensor) for key, tensor in tensors.items() if re.fullmatch(branches, key) and key.endswith("bias")]
-    if found != list(sizes):
-        raise RunError(f"{misfit} it has branches {found}, and the game {list(sizes)}. Undo the change, or start anew.")
-    _merge(tensors, branches, r"\1.logits.\3", [str(index) for index in range(len(sizes))])
-    _merge(tensors, r"(.*)\.fc_([qkv])\.(\w+)", r"\1.query_key_value.\3", ["q", "k", "v"])
-    _merge(tensors, r"(\w+)\.value_heads\.value_heads\.(\w+)\.(\w+)", r"\1.head.\3", list(learner.rewards.settings))
-    predictions = r"(rewards\.curiosity)\.(continuous|discrete)_action_prediction\.(\w+)"
-    _merge(tensors, predictions, r"\1.inverse_model.2.\3", ["continuous", "discrete"])
-
+def _join(tensors: dict[str, Tensor], pattern: str, layer: str, order: Sequence[str]) -> None:
+    """Joins layers that ML-Agents keeps apart. The pattern's groups are their owner, their name, and weight or bias."""
+    layers: dict[str, dict[str, Tensor]] = {}
     for key in list(tensors):
+        if match := re.fullmatch(pattern, key):
+            layers.setdefault(f"{match[1]}.{layer}.{match[3]}", {})[match[2]] = tensors.pop(key)
+    for key, parts in layers.items():
+        if wanted := [parts[name] for name in order if name in parts]:
+            tensors[key] = torch.cat(wanted)
+
+
+def _reshaped(tensors: dict[str, Tensor], signals: Sequence[str]) -> dict[str, Tensor]:
+    """Makes the changes that are more than a new name."""
+    _join(tensors, BRANCH, "logits", [str(index) for index in range(len(tensors))])
+    _join(tensors, r"(.*)\.fc_([qkv])\.(\w+)", "query_key_value", "qkv")
+    _join(tensors, r"(\w+)\.value_heads\.value_heads\.(\w+)\.(\w+)", "head", signals)
+    _join(tensors, r"(.*)\.(\w+)_action_prediction\.(\w+)", "inverse_model.2", ["continuous", "discrete"])
+    flat_critic, reshaped = "critic.body.most_agents" in tensors, {}
+    for key, tensor in tensors.items():
         if key.endswith(".variance"):  # ML-Agents keeps the sum of squared deviations.
-            tensors[key] = tensors[key] / tensors[key.removesuffix("variance") + "count"]
-        elif key.startswith("actor.head."):  # With shared_critic.
-            tensors[key.replace("actor.", "critic.")] = tensors.pop(key)
-        elif key.startswith("critic.body.") and "critic.most_agents" in own:
-            tensors[key.replace(".body.", ".")] = tensors.pop(key)
-        elif ".hyper.generator.bias" in key:  # The generated layer's own bias is filed as the last layer's.
-            body = key.partition("hyper.")[0]
-            last = [k for k in tensors if k.startswith(f"{body}layers.") and k.replace("bias", "weight") not in tensors]
-            tensors[f"{body}hyper.bias"] = tensors.pop(last[0])
-    if "critic.most_agents" in tensors:
-        tensors["critic.most_agents"] = tensors["critic.most_agents"].float()
-    # ML-Agents saves neither SAC's entropy coefficients nor whether curiosity has been trained.
-    tensors |= {key: own[key] for key in own.keys() & {"log_alpha"}}
-    tensors |= {key: torch.tensor(1.0) for key in own.keys() & {"rewards.curiosity.trained"}}
-    if "rewards.gail.head.weight" in tensors:
-        tensors["rewards.gail.beta"] = tensors.get("rewards.gail.beta", torch.tensor(0.0)).reshape(())
-    return tensors
+            tensor = tensor / tensors[key.removesuffix("variance") + "count"]
+        elif (layer := re.fullmatch(r"(.*)\.layers\.\d+\.bias", key)) and key[:-4] + "weight" not in tensors:
+            key = f"{layer[1]}.hyper.bias"  # A layer without weights has them generated from the goal.
+        reshaped[key.replace("critic.body.", "critic.") if flat_critic else key] = tensor
+    return reshaped
+
+
+def _fit_reward_module(name: str, tensors: dict[str, Tensor], own: Mapping[str, Tensor], path: Path) -> None:
+    """A reward module holds nothing of the policy and soon learns again, so one of another shape is replaced whole."""
+    prefix = f"rewards.{name}."
+    saved, wanted = ({k: v for k, v in state.items() if k.startswith(prefix)} for state in (tensors, own))
+    if not saved:
+        return
+    unsaved = {f"{prefix}trained": torch.tensor(1.0), f"{prefix}beta": torch.tensor(0.0)}
+    module = {key: unsaved[key] for key in unsaved.keys() & wanted.keys()} | saved
+    if {key: value.shape for key, value in module.items()} != {key: value.shape for key, value in wanted.items()}:
+        logger.warning("The %s network in %s has another shape than its settings give, and starts afresh.", name, path)
+        module = wanted
+    for key in saved:
+        del tensors[key]
+    tensors |= module
+
+
+def imported_weights(checkpoint: Checkpoint, learner: Learner, misfit: str) -> dict[str, Tensor]:
+    """Returns an ML-Agents checkpoint under the keys of the learner's `state_dict`. `misfit` opens an error."""
+    own, sizes = learner.state_dict(), list(learner.setup.spec.action_spec.discrete_branches)
+    try:
+        tensors = _renamed(checkpoint.state)
+        found = [len(tensor) for key, tensor in tensors.items() if re.fullmatch(BRANCH, key) and key.endswith("bias")]
+        tensors = _reshaped(tensors, list(learner.rewards.settings))
+    except (AttributeError, KeyError, TypeError, RuntimeError) as error:
+        raise RunError(f"{misfit} it is not laid out as ML-Agents' are ({error!r}). Start a new run.") from error
+    if found != sizes:  # Joined, different branches can have the same shape.
+        raise RunError(f"{misfit} it has branches {found}, and the game {sizes}. Undo the change, or start a new run.")
+    for name in learner.rewards.learned:
+        _fit_reward_module(name, tensors, own, checkpoint.path)
+    # ML-Agents does not save SAC's entropy coefficients.
+    return tensors | {key: own[key] for key in own.keys() & {"log_alpha"}}
+
+
+def _status(run: Path) -> Any:
+    return json.loads((run / STATUS).read_bytes()) if (run / STATUS).exists() else {}  # A killed run leaves none.
 
 
 def with_progress(checkpoint: Checkpoint) -> Checkpoint:
     """Adds the step, lessons and Elo to an ML-Agents checkpoint, under the keys that ours have for them."""
-    run = checkpoint.path.parent.parent
-    # Once we have written there, the status is ours, and may lack a behavior that we have not met yet.
-    path = (run / ORIGINALS if (run / ORIGINALS).is_dir() else run) / "run_logs" / "training_status.json"
+    run, behavior = checkpoint.path.parent.parent, checkpoint.path.parent.name
     try:
-        step = int(checkpoint.state["global_step"]["_GlobalSteps__global_step"])
-        status = json.loads(path.read_bytes()) if path.exists() else {}  # A killed run leaves none.
+        step, status = int(checkpoint.state["global_step"]["_GlobalSteps__global_step"]), _status(run)
         lessons = {name: int(entry["lesson_num"]) for name, entry in status.items() if "lesson_num" in entry}
-        elo = status.get(checkpoint.path.parent.name, {}).get("elo")
-        league = elo and {"elo": float(elo), "snapshots": [], "fixed": {}, "saved_at": step, "changed_at": step}
+        league = None
+        if (elo := status.get(behavior, {}).get("elo")) is not None:
+            league = {"elo": float(elo), "snapshots": [], "fixed": {}, "saved_at": step, "changed_at": step}
     except (OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise RunError(
-            f"Cannot read the progress of the run from {checkpoint.path} and {path}: {error}. "
+            f"Cannot read the progress of the run from {checkpoint.path} and {run / STATUS}: {error}. "
             "Restore them, or delete the second to go on from the first lessons."
         ) from error
     shared = {"saves": 0, "seed": None, "lessons": lessons, "team": None}
@@ -150,14 +177,14 @@ def with_progress(checkpoint: Checkpoint) -> Checkpoint:
 
 def keep_originals(run: Path) -> None:
     """Copies what ML-Agents wrote, and we are about to write over, into a folder of its own."""
-    if (run / ORIGINALS).exists():
-        return
-    draft = run / f".{ORIGINALS}.part"
     with plain_disk_errors(run / ORIGINALS):
-        for path in [
-            p for pattern in ("*.onnx", "*.yaml", "*/*.pt", "*/*.onnx", "run_logs/*.json") for p in run.glob(pattern)
-        ]:
-            if draft not in path.parents:
-                (draft / path.relative_to(run)).parent.mkdir(parents=True, exist_ok=True)
-                shutil.copy2(path, draft / path.relative_to(run))
-        replace(draft, run / ORIGINALS)
+        if str(_status(run).get("metadata", {}).get("mlagents_version")).startswith("drillyard"):
+            return  # An earlier save has kept them.
+        # ML-Agents may have trained here again since we last did.
+        names = itertools.chain([ORIGINALS], (f"{ORIGINALS}-{number}" for number in itertools.count(2)))
+        kept, draft = next(run / name for name in names if not (run / name).exists()), run / f".{ORIGINALS}.part"
+        for path in [path.relative_to(run) for pattern in OVERWRITTEN for path in run.glob(pattern) if path.is_file()]:
+            if ORIGINALS not in path.parent.name:
+                (draft / path).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(run / path, draft / path)
+        replace(draft, kept)

@@ -15,6 +15,9 @@ from drillyard.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
+OPTIONAL_PARTS = "cloning", "pace", "value_scale"  # A resumed run may turn these on.
+
+
 def plain_spec(spec: BehaviorSpec) -> dict[str, Any]:
     sensors = [
         {"shape": [*map(int, s.shape)], "type": s.observation_type.value, "name": s.name}
@@ -63,7 +66,7 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
             f"{misfit} {_difference(key, saved, own)}. Use the sensors, actions and network_settings that it was "
             "trained with (see its configuration.yaml), or start a new run."
         )
-    added = [key for key in differing if key in own and _part(key) != "cloning" and "optimizer" not in key]
+    added = [key for key in differing if key in own and _part(key) not in OPTIONAL_PARTS and "optimizer" not in key]
     if trainer.inference:
         added = []
     if resume and added:
