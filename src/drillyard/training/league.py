@@ -14,7 +14,6 @@ from drillyard.envs.side_channels import StatsAggregationMethod
 from drillyard.experience.recorder import Episodes
 from drillyard.inference import OnnxPolicy
 from drillyard.policy import ActorPolicy
-from drillyard.steps import Array
 from drillyard.training.side import Side
 from drillyard.training.stats import ELO
 from drillyard.training.trainer import Trainer
@@ -22,14 +21,9 @@ from drillyard.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
-def rating_change(own: float, opponent: float, scores: Array) -> float:
-    """Elo with K = 1, for games scored 1, 0.5 or 0.
-
-    Games that end together are rated together. The divisor stands for how the ratings would have moved between
-    them, and keeps a large batch from overshooting.
-    """
-    expected = 1 / (1 + 10 ** ((opponent - own) / 400))
-    return float((scores - expected).sum()) / (1 + (len(scores) - 1) * expected * (1 - expected) * math.log(10) / 400)
+def rating_change(own: float, opponent: float, score: float) -> float:
+    """Elo with K = 1, for a game scored 1, 0.5 or 0."""
+    return score - 1 / (1 + math.pow(10, (opponent - own) / 400))
 
 
 @dataclass(eq=False)
@@ -104,6 +98,7 @@ class League:
         self.team = team  # the one that learns
         self.rosters: dict[str, Roster] = {}
         self.seats: list[Seat] = []
+        self.warned = False
 
     def enrol(self, trainer: Trainer, settings: SelfPlaySettings, state: dict[str, Any] | None) -> None:
         roster = Roster(trainer, settings)
@@ -141,18 +136,29 @@ class League:
             return False
         if trainer.step - roster.saved_at > roster.settings.save_steps:
             roster.save_snapshot()
-        waiting = any(seat.roster.trainer.training for seat in self.seats)
-        finished = not any(seat.roster.trainer.training for seat in self.seats if seat.team == self.team)
-        if trainer.step - roster.changed_at > roster.settings.team_change or (waiting and finished):
+            self._warn_if_alone()
+        unfinished = {seat.team for seat in self.seats if seat.roster.trainer.training}
+        due = trainer.step - roster.changed_at > roster.settings.team_change
+        if unfinished and (due or self.team not in unfinished):
             return self.change_team()
         for seat in self.seats:
             if seat.side.ghost_steps > seat.roster.settings.swap_steps:
                 self._field(seat)
         return False
 
+    def _warn_if_alone(self) -> None:
+        if not self.warned and all(seat.team == self.team for seat in self.seats):
+            self.warned = True
+            logger.warning(
+                "Self-play has no opponents: every agent is in team %d. Give each side a Team Id.", self.team
+            )
+
     def change_team(self) -> bool:
-        teams = list(dict.fromkeys(seat.team for seat in self.seats))
-        old, self.team = self.team, teams[(teams.index(self.team) + 1) % len(teams) if self.team in teams else 0]
+        """Passes the turn to the next team that is not past `max_steps`. Returns whether that is another team."""
+        old, teams = self.team, list(dict.fromkeys(seat.team for seat in self.seats))
+        after = teams.index(old) + 1 if old is not None and old in teams else 0
+        unfinished = {seat.team for seat in self.seats if seat.roster.trainer.training} or teams
+        self.team = next(team for team in teams[after:] + teams[:after] if team in unfinished)
         for roster in self.rosters.values():
             roster.changed_at = roster.trainer.step
         for seat in self.seats:
@@ -169,11 +175,12 @@ class League:
     def _rate(self, roster: Roster, episodes: Episodes) -> None:
         scores = (np.sign(episodes.last_reward[episodes.decided], dtype=np.float64) + 1) / 2
         opponents = [seat.fielded for seat in self.seats if seat.team != self.team]
-        if len(scores) and opponents:
-            change = rating_change(roster.latest.elo, sum(rated.elo for rated in opponents) / len(opponents), scores)
-            roster.latest.elo += change
-            for rated in opponents:
-                rated.elo -= change / len(opponents)
+        if opponents:
+            for score in scores.tolist():  # Each game moves the ratings that the next is judged by.
+                change = rating_change(roster.latest.elo, sum(rated.elo for rated in opponents) / len(opponents), score)
+                roster.latest.elo += change
+                for rated in opponents:  # Against the latest policy, this takes the change back.
+                    rated.elo -= change / len(opponents)
             outcomes = {"Win": scores == 1, "Draw": scores == 0.5, "Loss": scores == 0}
             roster.trainer.stats.add({f"Self-play/{name} Rate": games for name, games in outcomes.items()})
         roster.trainer.stats.add({ELO: roster.latest.elo}, StatsAggregationMethod.MOST_RECENT)
