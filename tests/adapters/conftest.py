@@ -1,7 +1,17 @@
 import pytest
+import torch
 from players import free_port, race_build
 
 from drillyard.envs.player import UnityPlayer
+
+
+@pytest.fixture(autouse=True)
+def one_thread():
+    """Stable-Baselines3's small networks crawl when torch's threads must share cores with a player."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
 
 
 @pytest.fixture

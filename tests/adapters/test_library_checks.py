@@ -74,6 +74,13 @@ def test_gymnasiums_vector_wrappers_understand_the_endings():
     assert infos[6][1]["final_obs"].argmax() == 17
 
 
+@pytest.mark.parametrize("scene", ["Bouncer", "DungeonEscape", "FoodCollector"])
+def test_the_other_scenes_open_as_vectors(scene):
+    env = gymnasium.make_vec(f"drillyard/{scene}-v0", num_envs=60, pad=True)
+    assert env.reset(seed=0)[1]["active"].all()
+    assert all(env.step(env.action_space.sample())[0] in env.observation_space for _ in range(5))
+
+
 def test_a_scene_with_teams_comes_in_whole_areas():
     assert gymnasium.make_vec("drillyard/Soccer-v0", num_envs=4).reset()[1]["team"].tolist() == [0, 0, 1, 1]
     with pytest.raises(AdapterError, match="multiple"):

@@ -172,6 +172,7 @@ def test_players_who_take_turns_are_teams_of_one_behavior():
         ("gym:a:b:c", "gym:MODULE:ID"),
         ("gym:no_such_module:Game-v0", "no_such_module"),
         ("pettingzoo:no_such_module", "no_such_module"),
+        ("pettingzoo:json.decoders", "Did you mean 'json.decoder'"),
         ("pettingzoo:json", "no function parallel_env"),
         ("pettingzoo:my game.py", "names no module"),
     ],

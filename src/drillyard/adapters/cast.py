@@ -12,7 +12,14 @@ from gymnasium.spaces import Space
 
 from drillyard.adapters.driver import Driver, Scene
 from drillyard.adapters.slots import Frame
-from drillyard.adapters.spaces import action_space, observation, observation_space, sampling_mask, to_actions
+from drillyard.adapters.spaces import (
+    action_space,
+    observation,
+    observation_space,
+    observations,
+    sampling_masks,
+    to_actions,
+)
 from drillyard.envs.exception import UnityActionException
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions
@@ -91,8 +98,11 @@ class Cast:
         return self._news()
 
     def _choose(self, role: Role, slots: list[int] | int, action: Any) -> None:
-        actions = to_actions(role.spec.action_spec, action, np.shape(slots))
-        role.actions.continuous[slots], role.actions.discrete[slots] = actions.continuous, actions.discrete
+        actions = to_actions(role.spec.action_spec, action, (len(slots),) if isinstance(slots, list) else ())
+        if actions.continuous.size:
+            role.actions.continuous[slots] = actions.continuous
+        if actions.discrete.size:
+            role.actions.discrete[slots] = actions.discrete
 
     def _advance(self) -> News:
         actions: dict[str, Actions] = {key: role.actions for key, role in self._roles.items()}
@@ -131,9 +141,7 @@ class Cast:
         slots = rows.tolist()
         names = [role.names[slot] for slot in slots]
         role.deciding = dict(zip(names, slots, strict=True))
-        sensors = [sensor[rows] for sensor in frame.obs]
-        obs = sensors[0] if len(sensors) == 1 else map(observation, zip(*sensors, strict=True))
-        news.obs.update(zip(names, obs, strict=True))
+        news.obs.update(zip(names, observations([sensor[rows] for sensor in frame.obs]), strict=True))
         news.rewards.update(zip(names, np.where(frame.first, 0, frame.reward)[rows].tolist(), strict=True))
         no = dict.fromkeys(names, False)
         news.terminated.update(no)
@@ -141,5 +149,5 @@ class Cast:
         for name, agent, group in zip(names, table.agent[rows].tolist(), frame.group[rows].tolist(), strict=True):
             news.infos[name] = {"behavior": role.key, "agent_id": agent, "group_id": group}
         if spec.discrete_branches:
-            for name, allowed in zip(names, frame.allowed[rows], strict=True):
-                news.infos[name]["action_mask"] = sampling_mask(spec, allowed)
+            for name, mask in zip(names, sampling_masks(spec, frame.allowed[rows]), strict=True):
+                news.infos[name]["action_mask"] = mask

@@ -5,6 +5,7 @@ Values are batched as in Gymnasium's vector API: a batch of tuples is a tuple of
 
 import logging
 import math
+import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.error import Error as GymnasiumError
 
+from drillyard.config.names import suggestion
 from drillyard.errors import SceneError
 from drillyard.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec
 from drillyard.steps import Actions, Array, Steps
@@ -140,7 +142,7 @@ def _sensor(space: Any, name: str) -> tuple[ObservationSpec, Callable[[Array], A
 
         return ObservationSpec((width,), (DimensionProperty.NONE,), name=name), one_hot
 
-    as_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and space.high.max(initial=0) == 255
+    as_bytes = isinstance(space, spaces.Box) and space.dtype == np.uint8 and int(space.high.max(initial=0)) == 255
     shape = (1, *space.shape) if as_bytes and len(space.shape) == 2 else space.shape
     if len(shape) == 3:
         axes = (0, 1, 2, 3) if shape[0] < shape[2] else (0, 3, 1, 2)  # The channels are the shorter of the outer axes.
@@ -198,10 +200,13 @@ def loading(target: str) -> Iterator[None]:
         sys.path.append(here)
     try:
         yield
-    except (GymnasiumError, ImportError) as error:
-        raise SceneError(
-            f"Cannot open {target}. {str(error).rstrip('.')}. Check the name, and what is installed."
-        ) from None
+    except GymnasiumError as error:
+        raise SceneError(f"Cannot open {target}: {error}") from None
+    except ImportError as error:
+        package = (error.name or "").rpartition(".")[0]
+        siblings = pkgutil.iter_modules(getattr(sys.modules.get(package), "__path__", []), f"{package}.")
+        hint = suggestion(error.name or "", [module.name for module in siblings], cutoff=0.85)
+        raise SceneError(f"Cannot open {target}: {error}.{hint or ' Check the name, or install it.'}") from None
 
 
 def mask_in(info: Any) -> Any:

@@ -164,9 +164,10 @@ class PettingZooEnvironment:
         area = np.array([area for area, _ in rows])
         names, obs, infos, reward, terminated, truncated, acted = zip(*(report for _, report in rows), strict=True)
         space = behavior.observation_space
+        batch: Any = create_empty_array(space, len(rows))
         steps = behavior.steps(
             np.array([self._known[name][1] for name in names]) * areas + area,
-            concatenate(space, obs, create_empty_array(space, len(rows))),
+            concatenate(space, obs, batch),
             reward,
             terminated,
             truncated,

@@ -86,18 +86,23 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
         super().__init__(env, behavior)
         self.metadata = {"name": "unity_aec_v0", "render_modes": [], "is_parallelizable": False}
         self._turns: deque[str] = deque()
+        self._obs: dict[str, Any] = {}
+        self._paid: list[str] = []  # the agents whose entries in `rewards` may not be zero
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Restarts every agent. A seed reaches the game only if `env` was a function, which is then called with it."""
         news = self._begin(seed)
-        self._obs: dict[str, Any] = {}
-        self.agents, self.rewards, self._cumulative_rewards = [], {}, {}
-        self.terminations, self.truncations, self.infos = {}, {}, {}
+        self.agents, self._obs = [], {}
+        self.rewards: dict[str, float] = {}
+        self._cumulative_rewards: dict[str, float] = {}
+        self.terminations: dict[str, bool] = {}
+        self.truncations: dict[str, bool] = {}
+        self.infos: dict[str, dict[str, Any]] = {}
         self._take(news)
 
     def observe(self, agent: str) -> Any:
         """Returns the agent's latest observation."""
-        if agent not in self.agents:
+        if agent not in self._obs:
             raise UnityActionException(f"There is no agent {agent!r} now. Expected one of the names in `agents`.")
         return self._obs[agent]
 
@@ -109,20 +114,14 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
             self._choose(role, role.deciding[agent], action)
         elif action is not None:
             raise UnityActionException(f"The episode of {agent} has ended, so its last action must be None.")
-        self.rewards.update(dict.fromkeys(self._paid, 0.0))
-        self._paid, self._cumulative_rewards[agent] = [], 0.0
+        while self._paid:
+            self.rewards[self._paid.pop()] = 0.0
+        self._cumulative_rewards[agent] = 0.0
         self._turns.popleft()
         if not role:
             self.agents.remove(agent)
-            for table in (
-                self.rewards,
-                self._cumulative_rewards,
-                self.terminations,
-                self.truncations,
-                self.infos,
-                self._obs,
-            ):
-                del table[agent]
+            del self._obs[agent], self.rewards[agent], self._cumulative_rewards[agent]
+            del self.terminations[agent], self.truncations[agent], self.infos[agent]
         if self._turns:
             self.agent_selection = self._turns[0]
         elif self.agents:

@@ -8,7 +8,7 @@ from gymnasium.envs.registration import EnvSpec
 from drillyard.adapters.driver import Driver, Scene
 from drillyard.adapters.errors import AdapterError
 from drillyard.adapters.slots import Frame
-from drillyard.adapters.spaces import action_space, observation, observation_space, sampling_mask, to_actions
+from drillyard.adapters.spaces import action_space, observation, observation_space, sampling_masks, to_actions
 from drillyard.steps import Array
 
 
@@ -64,6 +64,7 @@ class UnityGymEnv(Env[Any, Any]):
         return frame
 
     def _info(self) -> dict[str, Any]:
-        return (
-            {"action_mask": sampling_mask(self.behavior_spec.action_spec, self._allowed)} if len(self._allowed) else {}
-        )
+        if not len(self._allowed):
+            return {}
+        (mask,) = sampling_masks(self.behavior_spec.action_spec, self._allowed[None])
+        return {"action_mask": mask}

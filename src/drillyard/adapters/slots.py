@@ -88,9 +88,9 @@ class Slots:
         place = self._sorted.searchsorted(key)
         slots = np.where(self._sorted[place] == key, self._order[place], NOBODY)
         # An ending that no action came before is no transition. Reversed, an id's first ending is the one that counts.
-        if ended and len(rows := self.live[slots[:ended]].nonzero()[0][::-1]):
-            self.live[slots[rows]] = False
-            self._endings.append(_Endings(slots[rows], steps, rows, reward[rows]))
+        if ended and len(over := self.live[slots[:ended]].nonzero()[0][::-1]):
+            self.live[slots[over]] = False
+            self._endings.append(_Endings(slots[over], steps, over, reward[over]))
         slots, rows = slots[ended:], slice(ended, None)
         self._settled[source] = steps.agent[rows].tobytes(), slots
         if len(slots):

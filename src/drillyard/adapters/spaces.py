@@ -1,6 +1,6 @@
 """A behavior in Gymnasium's terms: its spaces, and its observations, masks and actions as members of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -34,12 +34,18 @@ def action_space(spec: ActionSpec) -> spaces.Space[Any]:
     return spaces.Dict({"continuous": continuous, "discrete": discrete}) if spec.continuous_size else discrete
 
 
-def sampling_mask(spec: ActionSpec, allowed: Array) -> Any:
-    """Returns one agent's mask in the form that its action space's `sample` takes, which is PettingZoo's."""
-    mask: Any = allowed.astype(np.int8)
+def observations(sensors: Sequence[Array]) -> Iterable[Any]:
+    """Splits a batch into each agent's observation."""
+    batch = observation(sensors)
+    return batch if len(sensors) == 1 else (dict(zip(batch, row, strict=False)) for row in zip(*sensors, strict=True))
+
+
+def sampling_masks(spec: ActionSpec, allowed: Array) -> Iterable[Any]:
+    """Returns each agent's mask in the form that its action space's `sample` takes, which is PettingZoo's."""
+    masks: Any = allowed.astype(np.int8)
     if spec.discrete_size > 1:
-        mask = tuple(np.split(mask, np.cumsum(spec.discrete_branches[:-1])))
-    return {"continuous": None, "discrete": mask} if spec.continuous_size else mask
+        masks = zip(*np.split(masks, np.cumsum(spec.discrete_branches[:-1]), 1), strict=True)
+    return ({"continuous": None, "discrete": mask} for mask in masks) if spec.continuous_size else masks
 
 
 def best_choices(scores: Array, allowed: Array, branches: Sequence[int]) -> Array:
@@ -74,7 +80,8 @@ def to_actions(spec: ActionSpec, action: Any, batch: tuple[int, ...], used: Arra
 
     shape = batch if len(branches) == 1 else (*batch, len(branches))
     discrete = numbers(discrete, shape, "iu", "whole numbers").reshape(n, len(branches))
-    outside = ((discrete < 0) | (discrete >= np.array(branches)))[... if used is None else used]
+    # Unsigned, a negative choice is too large.
+    outside = (discrete.astype(np.uint64) >= np.array(branches, np.uint64))[... if used is None else used]
     if np.count_nonzero(outside):
         row, branch = np.argwhere(outside)[0]
         choice = discrete[... if used is None else used][row, branch]

@@ -54,11 +54,11 @@ class UnityVectorEnv(VectorEnv[Any, Any, Array]):
     def recv(self) -> Step:
         """Waits for the player that has been running longest, and returns the slots in which something happened."""
         frame = self._batch.receive()
-        obs, info = frame.obs, self._info(frame)
+        info = self._info(frame)
         ready = np.flatnonzero(frame.active | frame.terminated | frame.truncated)
         info = {key: value[ready] if isinstance(value, np.ndarray) else value for key, value in info.items()}
         info["env_id"] = ready
-        obs = [sensor[ready] for sensor in obs]
+        obs = [sensor[ready] for sensor in frame.obs]
         return observation(obs), frame.reward[ready], frame.terminated[ready], frame.truncated[ready], info
 
     def action_masks(self) -> Array:

@@ -110,10 +110,7 @@ class _Network:
             raise ModelError(f"The model acts in {policy.action_space}, which does not fit the behavior's {wanted}.")
 
     def __call__(self, obs: list[Tensor], memory: Tensor) -> Proposal:
-        parts = {
-            key: self._prepare(key, *pair)
-            for key, *pair in zip(self.boxes, obs, self.spec.observation_specs, strict=True)
-        }
+        parts = dict(zip(self.boxes, map(self._prepare, self.boxes, obs, self.spec.observation_specs), strict=True))
         mean, deviation = self._head(parts.get(None, parts))
         if deviation is None:
             return Proposal(logits=mean)
