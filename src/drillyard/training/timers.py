@@ -33,6 +33,8 @@ class Timers:
 
     def lap(self, phase: str) -> None:
         now = time.perf_counter()
+        if phase == "game" and not self.counts["acting"]:  # A build is booting, or Play has yet to be pressed.
+            phase = "starting"
         self.seconds[phase] += now - self.last
         self.counts[phase] += 1
         self.last = now
