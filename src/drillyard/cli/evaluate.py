@@ -27,6 +27,10 @@ def add_play_flags(parser: argparse.ArgumentParser, episodes: int) -> None:
     parser.add_argument(
         "--episodes", metavar="N", type=int, default=episodes, help="per behavior (default: %(default)s)"
     )
+    add_game_flags(parser)
+
+
+def add_game_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--patience", metavar="N", type=int, help="steps to wait for an episode to start or end")
     add_flags(parser, {*GAME_KEYS, *EngineSettings.model_fields, "deterministic", "debug"} - {"no_graphics_monitor"})
 
@@ -35,7 +39,7 @@ def play_options(arguments: argparse.Namespace) -> dict[str, Any]:
     typed = {
         key: value
         for key in ("episodes", "patience", "deterministic")
-        if (value := getattr(arguments, key)) is not None
+        if (value := getattr(arguments, key, None)) is not None
     }
     return {**typed, "overrides": flag_overrides(arguments)}
 

@@ -1,9 +1,10 @@
 """Runs a game with exported models, or a Python scene with its heuristics, deciding for the agents."""
 
+import itertools
 import json
 import secrets
 import tempfile
-from collections.abc import Generator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -64,6 +65,7 @@ class Models:
         kept: dict[str, Any] = {}
         if self.run and isinstance(content := read_document(self.run / "configuration.yaml")[0], dict):
             kept = {key: content.get(key) for key in ("engine_settings", "environment_parameters")}
+            kept["default_settings"] = {"self_play": {}}  # Without it, a lesson that goes by Elo would be refused.
             if isinstance(env := content.get("env_settings"), dict):
                 kept["env_settings"] = {key: value for key, value in env.items() if key == "float_image_order"}
         return with_drawn_seed(load_settings(kept, overrides))
@@ -90,10 +92,17 @@ def with_drawn_seed(settings: RunSettings) -> RunSettings:
     return settings.model_copy(update={"env_settings": env.model_copy(update={"seed": seed})})
 
 
-def play_models(models: Models, settings: RunSettings, deterministic: bool) -> Play:
+def play_models(
+    models: Models,
+    settings: RunSettings,
+    deterministic: bool,
+    choose: Callable[[str, BehaviorSpec], Models] | None = None,
+) -> Play:
+    """If there is a `choose`, it says at each exchange whose model plays each `Name?team=N`."""
     seed = settings.env_settings.seed
     curriculum = Curriculum(with_seeds(settings.environment_parameters, seed), models.lessons(settings))
-    policies: dict[str, tuple[OnnxPolicy, Memories]] = {}
+    policies: dict[str, tuple[Models, OnnxPolicy, Memories]] = {}
+    noise_seeds = itertools.count(seed * 1000 + 1)
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
         closing(launch(settings, seed, Path(logs), 0, 0)) as environment,
@@ -108,12 +117,13 @@ def play_models(models: Models, settings: RunSettings, deterministic: bool) -> P
             turns = []
             for key, steps in player.receive().steps.items():
                 spec = environment.specs[key]
-                if key not in policies:
+                owner = choose(key, spec) if choose else models
+                if key not in policies or policies[key][0] is not owner:
                     # A model draws its own noise, from the seed in force when it is loaded. Teams must not share one.
-                    onnxruntime.set_seed(seed * 1000 + len(policies) + 1)
-                    policy = OnnxPolicy(models.file(split_team(key)[0]), spec, deterministic=deterministic)
-                    policies[key] = policy, Memories(policy.memory_size)
-                policy, memories = policies[key]
+                    onnxruntime.set_seed(next(noise_seeds))
+                    policy = OnnxPolicy(owner.file(split_team(key)[0]), spec, deterministic=deterministic)
+                    policies[key] = owner, policy, Memories(policy.memory_size)
+                _, policy, memories = policies[key]
                 turns.append(Turn(key, spec, steps, memories.act(policy, steps).actions))
             player.stats.get_and_reset_stats()
             player.send({turn.key: turn.actions for turn in turns})
