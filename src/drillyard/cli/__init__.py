@@ -15,6 +15,8 @@ COMMANDS = {
     "train": "train behaviors, with mlagents-learn's configuration and flags",
     "check": "validate a configuration and print it with every default filled in",
     "evaluate": "measure a model's mean return",
+    "tournament": "play models against each other, and rate them",
+    "report": "write a web page of runs' learning curves, settings and use of time",
     "clone": "learn a model from demonstrations alone, with no game running",
     "demo": "inspect or record .demo files",
     "export": "write a run's newest checkpoint as an .onnx file",
