@@ -31,7 +31,7 @@ def config(sections=(), **settings):
 @pytest.fixture
 def clone(capsys):
     def run(*words, epochs=150):
-        assert main(["clone", *words, "--json", "--seed=0", f"--epochs={epochs}", "--learning-rate=0.01"]) == 0
+        assert main(["clone", "--json", "--seed=0", f"--epochs={epochs}", "--learning-rate=0.01", *words]) == 0
         return json.loads(capsys.readouterr().out)
 
     return run
@@ -43,7 +43,7 @@ def weights(run="clone"):
 
 @pytest.mark.parametrize("algorithm", ["ppo", "sac"])
 def test_a_clone_acts_as_the_expert_and_is_graded_on_episodes_that_it_has_not_seen(algorithm, clone):
-    result = clone("expert.demo", config(trainer_type=algorithm), epochs=600)
+    result = clone("expert.demo", config(trainer_type=algorithm), "--learning-rate=0.001", epochs=2000)
     assert result["held_out"] == {"episodes": 2, "steps": 16, "accuracy": 1, "mean_error": pytest.approx(0, abs=0.03)}
     assert (result["training"]["steps"], weights()["actor.normalizer.scales.0.count"]) == (144, 145)
     assert Path(result["model"]) == Path("results/clone/Task.onnx").absolute()
@@ -80,6 +80,13 @@ def test_training_starts_from_a_clone_made_with_the_same_file(clone):
     clone("expert.demo", config(start, reward_signals={"gail": {"demo_path": "absent.demo"}}))
     trained = train(PAID, config(start, summary_freq=200), "results")
     assert trained.curves["Task"]["Environment/Cumulative Reward"][0] > 0.98
+
+
+def test_training_with_auto_starts_from_a_clone_made_with_no_file(clone):
+    clone("expert.demo")
+    settings = {"default_settings": {"trainer_type": "auto", "max_steps": 300, "summary_freq": 200}}
+    trained = train(PAID, settings, "results", initialize_from="clone")
+    assert trained.curves["Task"]["Environment/Cumulative Reward"][0] > 0.9
 
 
 def test_it_prints_its_grades_and_replaces_a_run_only_by_force(capsys):

@@ -38,7 +38,7 @@ class Cloning(nn.Module):
     @staticmethod
     def of(setup: Setup, actor: Actor, weights: Weights) -> "Cloning | None":
         settings = setup.settings.behavioral_cloning
-        return settings and Cloning(setup, settings, actor, weights, setup.demonstrations[settings.demo_path])
+        return Cloning(setup, settings, actor, weights, setup.demonstrations[settings.demo_path]) if settings else None
 
     @property
     def actor(self) -> Actor:

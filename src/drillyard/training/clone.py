@@ -21,8 +21,9 @@ from drillyard.experience.transitions import recorded_chunk
 from drillyard.learners.cloning import LOSS, Cloning
 from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.nets.actor import ACTION_RANGE
-from drillyard.specs import split_team
+from drillyard.specs import BehaviorSpec, split_team
 from drillyard.training.archive import Archive
+from drillyard.training.auto import choose
 from drillyard.training.build import Builder, choose_device
 from drillyard.training.folder import RunFolder
 from drillyard.training.timers import Timers
@@ -68,7 +69,8 @@ def clone(
     demos = _read(demo_path, settings.env_settings.float_image_order)
     name = behavior or _recorded_name(demos)
     seed = secrets.randbelow(10_000) if settings.env_settings.seed == -1 else settings.env_settings.seed
-    chosen, demonstrations = _settings_of(name, settings), recorded_chunk([(d.steps, d.actions) for d in demos])
+    chosen = _settings_of(name, settings, demos[0].spec)
+    demonstrations = recorded_chunk([(demo.steps, demo.actions) for demo in demos])
     seen = tuple(sensor[demonstrations.steps[:32]] for sensor in sensors(demonstrations.columns))
     builder = Builder(seed, choose_device(settings.torch_settings.device))
     # Only the actor learns here, so the reward modules and their own demonstrations are left out.
@@ -120,13 +122,15 @@ def _recorded_name(demos: Sequence[Demonstration]) -> str:
     return names[0]
 
 
-def _settings_of(name: str, settings: RunSettings) -> BehaviorSettings:
+def _settings_of(name: str, settings: RunSettings, spec: BehaviorSpec) -> BehaviorSettings:
     if name not in settings.behaviors and settings.default_settings is None:
         raise ConfigError(
             f"The configuration has no behavior {name!r}; it lists {list(settings.behaviors)}. "
             "Choose one of those with --behavior."
         )
-    return settings.behavior(name)
+    chosen = settings.behavior(name)
+    # The actor that auto chooses depends on the sensors and actions alone, so training will choose the same.
+    return choose(chosen, spec, agents=1, grouped=False) if chosen.trainer_type == "auto" else chosen
 
 
 def _split(episodes: Sequences, share: float, rng: np.random.Generator) -> tuple[Sequences, Sequences]:
@@ -141,8 +145,8 @@ def _split(episodes: Sequences, share: float, rng: np.random.Generator) -> tuple
 def _fit(cloning: Cloning, training: Sequences, epochs: int, learning_rate: float) -> None:
     """PPO's deviation is a free vector that gradients would shrink only slowly, so it is set to the actual error."""
     log_std, report_at = cloning.actor.log_std, time.monotonic() + REPORT_SECONDS
-    if isinstance(log_std, torch.Tensor):
-        log_std.data.fill_(math.log(LEAST_DEVIATION))
+    if log_std is not None:  # Wide noise blurs the targets, and drives SAC's mean out to where tanh is flat.
+        (log_std if isinstance(log_std, torch.Tensor) else log_std.bias).data.fill_(math.log(LEAST_DEVIATION))
     for epoch in range(epochs):
         cloning.epoch(learning_rate * (1 - epoch / epochs))
         loss = cloning.optimizer.statistics()[LOSS]
