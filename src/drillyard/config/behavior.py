@@ -41,6 +41,12 @@ class OnPolicyHyperparameters(Hyperparameters):
     """`linear` lowers `beta` to 1e-5. Follows `learning_rate_schedule` unless set."""
     epsilon_schedule: Schedule = "linear"
     """`linear` lowers `epsilon` to 0.1. Follows `learning_rate_schedule` unless set."""
+    normalize_values: Bool = False
+    """Has the critic learn returns in standard units, whatever the size of the rewards. Not in ML-Agents."""
+    target_kl: Positive | None = None
+    """Steers the actor's learning rate so that an update changes the policy by this much. Not in ML-Agents."""
+    buffer_growth: Share = 0.0
+    """Grows the buffer to this share of the steps so far, up to 32 times `buffer_size`. Not in ML-Agents."""
 
 
 class SacHyperparameters(Hyperparameters):
@@ -60,8 +66,8 @@ class SacHyperparameters(Hyperparameters):
     """Steps for each gradient step."""
     save_replay_buffer: Bool = False
     """Saves the replay with checkpoints, and loads it on resuming."""
-    init_entcoef: Positive = 1.0
-    """The entropy coefficient at the start."""
+    init_entcoef: NonNegative = 1.0
+    """The entropy coefficient at the start. 0 keeps it at 0."""
     reward_signal_steps_per_update: Positive = 1.0
     """Steps for each gradient step of a reward module. Follows `steps_per_update` unless set."""
 
@@ -192,8 +198,8 @@ class SelfPlaySettings(Section):
 class BehaviorSettings(Section):
     """`default_settings`, and each entry of `behaviors`."""
 
-    trainer_type: Literal["ppo", "sac", "poca"] = "ppo"
-    """The algorithm."""
+    trainer_type: Literal["ppo", "sac", "poca", "auto"] = "ppo"
+    """The algorithm. `auto`, the default with no file, picks it and whatever else is not set. Not in ML-Agents."""
     hyperparameters: OnPolicyHyperparameters | SacHyperparameters = Field(default_factory=OnPolicyHyperparameters)
     """The algorithm's own settings."""
     checkpoint_interval: Count = 500000

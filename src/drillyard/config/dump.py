@@ -2,13 +2,20 @@
 
 from typing import Any
 
-from drillyard.config.behavior import RewardSignals
+from drillyard.config.behavior import BehaviorSettings, RewardSignals
 from drillyard.config.document import write_document
 from drillyard.config.fields import Section
 from drillyard.config.parameters import SamplerSettings
 from drillyard.config.run import RunSettings
 
-ADDITIONS = {"opponents", "float_image_order", "checkpoint_minutes"}  # Left out unless used: ML-Agents lacks them.
+ADDITIONS = {
+    "opponents",
+    "normalize_values",
+    "target_kl",
+    "buffer_growth",
+    "float_image_order",
+    "checkpoint_minutes",
+}  # Left out unless used: ML-Agents lacks them.
 
 
 def dump_settings(settings: RunSettings) -> str:
@@ -30,6 +37,13 @@ def _plain(value: Any) -> Any:
         content = {key: _plain(item) for key, item in value if key not in ADDITIONS or item != fields[key].default}
         if content.get("trainer_type") == "poca":
             del content["hyperparameters"]["shared_critic"]  # ML-Agents refuses the key there.
+        if isinstance(value, BehaviorSettings) and value.trainer_type == "auto":  # The rest is still to be chosen.
+            for name in "hyperparameters", "network_settings":
+                content[name] = {
+                    key: content[name][key] for key in content[name] if key in getattr(value, name).model_fields_set
+                }
+            if "time_horizon" not in value.model_fields_set:
+                del content["time_horizon"]
         if isinstance(value, SamplerSettings):
             return {"sampler_type": value.sampler_type, "sampler_parameters": content}
         return content

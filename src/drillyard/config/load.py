@@ -29,7 +29,7 @@ def load_settings(source: Source = None, overrides: Mapping[str, Any] | None = N
     refuse_old_format(content, name)
     content = merge(content, overrides)
     if not name and not content.get("behaviors") and content.get("default_settings") is None:
-        content["default_settings"] = {}  # With no file, any behavior gets the defaults.
+        content["default_settings"] = {"trainer_type": "auto"}
     report = Report(name, content)
     for key, message in repeats:
         report.error((key,), message)

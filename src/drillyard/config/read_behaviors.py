@@ -40,7 +40,7 @@ def read_behavior(content: Any, place: Place, report: Report, deterministic: boo
     if content.get("reward_signals") is None:
         content.pop("reward_signals", None)
     trainer_type = content.get("trainer_type", "ppo")
-    known = trainer_type in ("ppo", "sac", "poca")  # Otherwise there is no telling which keys are right.
+    known = trainer_type in ("ppo", "sac", "poca", "auto")  # Otherwise there is no telling which keys are right.
     typed = content.get("hyperparameters") if known else None
     hyperparameters = build(hyperparameters_of(trainer_type), typed, (*place, "hyperparameters"), report)
     settings = build(BehaviorSettings, content, place, report, hyperparameters=hyperparameters)
@@ -79,7 +79,7 @@ def _derive(settings: BehaviorSettings) -> BehaviorSettings:
     hyper = settings.hyperparameters
     if isinstance(hyper, SacHyperparameters):
         hyper = _unless_set(hyper, reward_signal_steps_per_update=hyper.steps_per_update)
-    else:
+    elif settings.trainer_type != "auto":
         schedule = hyper.learning_rate_schedule
         hyper = _unless_set(hyper, beta_schedule=schedule, epsilon_schedule=schedule)
     resized: dict[str, Section] = {

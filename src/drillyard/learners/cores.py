@@ -28,7 +28,7 @@ class Plan(NamedTuple):
 def plan(actor_work: int, critic_work: int, batches: int, cores: int) -> Plan:
     # The game waits only for the actor, so one that can use every core to the full has them all first.
     if actor_work > 4 * cores * THREAD_WORK or not critic_work:
-        return Plan(False, useful_threads(actor_work, cores), [useful_threads(actor_work, cores - 1)] * batches)
+        return Plan(False, useful_threads(actor_work, cores), [useful_threads(actor_work, cores // 2)] * batches)
     # A critic that is much the larger takes over the actor's cores when the actor, and a quick game, should be done.
     beside = min(batches, 2 * batches * actor_work // critic_work)
     sharing, alone = useful_threads(critic_work, cores // 2), useful_threads(critic_work, cores)

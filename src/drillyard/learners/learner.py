@@ -35,8 +35,6 @@ class Setup:
 class Learner(nn.Module):
     """Its `state_dict` is all that it needs to go on, once `finish` has returned."""
 
-    chunk_rows: int  # It wants a chunk when more rows than this are finished.
-
     def __init__(self, setup: Setup, *, squashed: bool = False) -> None:
         super().__init__()
         self.setup = setup
@@ -55,6 +53,10 @@ class Learner(nn.Module):
             setup.device,
             fixed_shapes=not self.recurrent,
         )
+
+    def chunk_rows(self, step: int) -> int:
+        """It wants a chunk when more rows than this are finished. 0 takes each segment as soon as it can."""
+        return 0
 
     def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
         """Pads recurrent batches for an optimizer that traces. Torch itself does better without padding."""

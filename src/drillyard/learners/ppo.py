@@ -24,11 +24,14 @@ from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
 from drillyard.learners.cores import plan, use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
+from drillyard.learners.tuning import KL, Pace, ValueScale, divergence
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
 from drillyard.nets.layers import join, total
 from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
 from drillyard.steps import Array
+
+MOST_GROWTH = 32
 
 
 def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> Tensor:
@@ -46,7 +49,6 @@ class Ppo(Learner):
         super().__init__(setup)
         assert isinstance(setup.settings.hyperparameters, OnPolicyHyperparameters)
         self.hyperparameters = setup.settings.hyperparameters
-        self.chunk_rows = self.hyperparameters.buffer_size
         self.critic = self.make_critic().to(setup.device)
         self.appraise = Appraiser(self.critic, setup.device)
         self.shared = self.hyperparameters.shared_critic and isinstance(self.critic, ValueCritic)
@@ -59,9 +61,15 @@ class Ppo(Learner):
             fixed &= isinstance(self.critic, ValueCritic)
             weights = Weights(self.critic.parameters())
             self.critic_optimizer = Optimizer(self.critic_loss, [weights], self.critic, fixed_shapes=fixed)
+        self.value_scale = ValueScale(self.critic.head) if self.hyperparameters.normalize_values else None
+        self.pace = Pace(target_kl) if (target_kl := self.hyperparameters.target_kl) else None
         self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
         self.background = ThreadPoolExecutor(1, "critic")
         self.job: Future[None] | None = None
+
+    def chunk_rows(self, step: int) -> int:
+        least = self.hyperparameters.buffer_size
+        return min(max(least, int(self.hyperparameters.buffer_growth * step)), MOST_GROWTH * least)
 
     def make_critic(self) -> Critic:
         shared = (self.actor.body, self.actor.memory) if self.hyperparameters.shared_critic else None
@@ -81,6 +89,8 @@ class Ppo(Learner):
         entropy = total(entropies)
         loss = policy - batch["beta"] * entropy
         statistics = {"Losses/Policy Loss": policy.abs(), "Policy/Entropy": entropy}
+        if self.pace:
+            statistics[KL] = row_mean(divergence(join(log_ratios)), batch)
         if self.shared:
             (value,), errors = self._regress(self.critic.read(features.unsqueeze(1), batch), batch)
             return [loss + value], {**statistics, **errors}
@@ -103,7 +113,7 @@ class Ppo(Learner):
         """Returns the columns that the losses read, with the observations normalised once for all epochs."""
         columns = self.actor.normalizer.apply_to(raw)
         estimates, memories = self.appraise(chunk, columns)
-        steps = chunk.steps
+        estimates, steps = self.value_scale.to_returns(estimates) if self.value_scale else estimates, chunk.steps
         reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
         target = np.zeros_like(estimates[:, 0])
         target[steps] = lambda_returns(chunk, reward, estimates[:, 0], discount, self.hyperparameters.lambd)
@@ -113,7 +123,11 @@ class Ppo(Learner):
             columns["log_probability"] = np.einsum("ij,jk", raw["log_chance"] * raw["one_hot"], self.actor.branch.cpu())
         for (_, _, tag), means in zip(self.ESTIMATES, estimates[steps].mean(0), strict=True):
             self.setup.report({tag.format(title): mean for title, mean in zip(self.rewards.titles, means, strict=True)})
-        return columns | memories | {"target": target, "advantage": advantage, "baseline": estimates[:, -1].copy()}
+        returns = {"target": target, "baseline": estimates[:, -1].copy()}
+        if self.value_scale:
+            self.value_scale.update(target[steps])
+            returns = {name: self.value_scale.to_units(column) for name, column in returns.items()}
+        return columns | memories | returns | {"advantage": advantage}
 
     def learn(self, chunk: Chunk, step: int) -> None:
         self.finish()
@@ -121,7 +135,8 @@ class Ppo(Learner):
         rate = learning_rate(setup.settings, step)
         beta = scheduled(chosen.beta, 1e-5, chosen.beta_schedule, progress)
         epsilon = scheduled(chosen.epsilon, 0.1, chosen.epsilon_schedule, progress)
-        setup.report({"Policy/Learning Rate": rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
+        actor_rate = rate * float(self.pace.factor) if self.pace else rate
+        setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
         actor_work, critic_work = chosen.batch_size * self.actor_optimizer.row_work, self.critic_work(chunk)
         use_threads(useful_threads(max(actor_work, critic_work), setup.threads))
@@ -137,7 +152,10 @@ class Ppo(Learner):
         self.job = self.background.submit(rest) if cores.side_by_side else None
         use_threads(cores.actor)
         constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
-        self._train_actor(columns, batches, rate, constants)
+        self._train_actor(columns, batches, actor_rate, constants)
+        setup.report(statistics := self.actor_optimizer.statistics())
+        if self.pace and statistics:
+            self.pace.update(statistics[KL], rate / chosen.learning_rate)
         if self.cloning:
             self.cloning.update(step)
         self.job = self.job or self.background.submit(rest)
@@ -160,7 +178,6 @@ class Ppo(Learner):
             self.actor_optimizer.step(
                 minibatch(used, self.shaped(sequences, self.actor_optimizer), *memories) | constants, rate
             )
-        self.setup.report(self.actor_optimizer.statistics())
 
     def _train_the_rest(
         self,

@@ -32,7 +32,6 @@ def half_squared_error(estimate: Tensor, target: Tensor, batch: Tensors) -> Tens
 
 
 class Sac(Learner):
-    chunk_rows = 0  # Each segment goes into the replay as soon as it is finished.
     branch_entropy: Tensor
 
     def __init__(self, setup: Setup) -> None:

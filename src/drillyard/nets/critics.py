@@ -26,6 +26,7 @@ from drillyard.steps import Array
 class Critic(nn.Module):
     estimates = 1
     memory: Memory | None
+    head: nn.Linear
 
     def inputs(self, columns: Columns, rows: Array) -> Columns:
         """Gathers what `features` and `read` need."""

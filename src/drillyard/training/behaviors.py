@@ -2,14 +2,16 @@
 
 import logging
 
-from drillyard.config import RunSettings
+from drillyard.config import BehaviorSettings, NetworkSettings, RunSettings
 from drillyard.envs.pool import Player
 from drillyard.errors import PlayerError
 from drillyard.learners.sac import Sac
 from drillyard.specs import BehaviorSpec, split_team
-from drillyard.steps import Array
+from drillyard.steps import Steps
 from drillyard.training.archive import Archive
+from drillyard.training.auto import choose, describe
 from drillyard.training.build import Builder
+from drillyard.training.checkpoints import Checkpoint
 from drillyard.training.league import League
 from drillyard.training.origins import Origins
 from drillyard.training.replays import load_replay
@@ -18,6 +20,16 @@ from drillyard.training.side import Side
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
+
+
+def _as_saved(settings: BehaviorSettings, checkpoint: Checkpoint | None) -> BehaviorSettings:
+    """`auto` must not choose another network or algorithm than that of the weights that it starts from."""
+    if checkpoint is None:
+        return settings
+    network = NetworkSettings().model_dump() | checkpoint.state.get("network_settings", {}) | {"deterministic": False}
+    network |= settings.network_settings.model_dump(exclude_unset=True)
+    kept = "poca" if checkpoint.state.get("trainer_type") == "poca" or "Optimizer:adam" in checkpoint.state else "ppo"
+    return settings.model_copy(update={"network_settings": NetworkSettings(**network), "trainer_type": kept})
 
 
 class Behaviors:
@@ -29,25 +41,29 @@ class Behaviors:
         self.trainers: dict[str, Trainer] = {}
         self.sides: dict[str, Side] = {}
 
-    def meet(self, key: str, spec: BehaviorSpec, seen: tuple[Array, ...], player: Player) -> Side | None:
+    def meet(self, key: str, spec: BehaviorSpec, first: Steps, player: Player) -> Side | None:
         """Returns the side that acts for `Name?team=N`, or None if it has nothing to learn."""
         name, team = split_team(key)
         if not spec.observation_specs or not (spec.action_spec.continuous_size or spec.action_spec.discrete_branches):
             lacking = "actions" if spec.observation_specs else "sensors"
             logger.warning("%s is not trained, since it has no %s.", name, lacking)
             return None
-        trainer = self.trainers.get(name) or self._add(name, spec, seen, player)
+        trainer = self.trainers.get(name) or self._add(name, spec, first, player)
         if shape_of(spec) != shape_of(trainer.setup.spec):
             raise PlayerError(f"The teams of {name} differ in sensors or actions. Give them different Behavior Names.")
         if trainer.settings.self_play:
             return self.league.seat(trainer, team)
         return self.sides.setdefault(name, Side(trainer))
 
-    def _add(self, name: str, spec: BehaviorSpec, seen: tuple[Array, ...], player: Player) -> Trainer:
+    def _add(self, name: str, spec: BehaviorSpec, first: Steps, player: Player) -> Trainer:
         settings, floats_hwc = self.settings.behavior(name), getattr(player.environment, "floats_hwc", False)
         checkpoint, resume = self.origins.take(name, set(self.trainers))
         resumed = checkpoint if resume else None
-        trainer = self.builder.trainer(name, spec, settings, seen, floats_hwc=floats_hwc)
+        if settings.trainer_type == "auto":
+            agents = len(first.deciding()) * self.settings.env_settings.num_envs
+            settings = choose(_as_saved(settings, checkpoint), spec, agents, grouped=bool(first.group.any()))
+            logger.info("%s: %s", name, describe(settings))
+        trainer = self.builder.trainer(name, spec, settings, first.obs, floats_hwc=floats_hwc)
         if checkpoint:
             restore(trainer, checkpoint, resume=resume)
         trainer.export()  # What would fail at the end of the run fails now.

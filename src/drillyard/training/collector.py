@@ -1,6 +1,7 @@
 """One turn of the loop: receive, act once for each policy, send, and then record while the players simulate."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -67,9 +68,9 @@ def _act(side: Side, parts: list[Part]) -> tuple[Steps, Mapping[str, Array]]:
 
 class Collector:
     def __init__(
-        self, pool: Pool, meet: Callable[[str, BehaviorSpec, tuple[Array, ...], Player], Side | None], timers: Timers
+        self, pool: Pool, meet: Callable[[str, BehaviorSpec, Steps, Player], Side | None], timers: Timers
     ) -> None:
-        """`meet` is called once for each `Name?team=N`, with the observations of its first agents to decide."""
+        """`meet` is called once for each `Name?team=N`, with the first steps in which an agent of it decides."""
         self.pool, self.meet, self.timers = pool, meet, timers
         self.known: dict[str, tuple[Side | None, Screen]] = {}
         self.slots = 0
@@ -79,7 +80,7 @@ class Collector:
         spec = player.environment.specs[key]
         if key not in self.known:
             seen = tuple(sensor if is_sound(sensor) else np.zeros_like(sensor) for sensor in steps.obs)
-            self.known[key] = self.meet(key, spec, seen, player), Screen(key, spec)
+            self.known[key] = self.meet(key, spec, replace(steps, obs=seen), player), Screen(key, spec)
         side, screen = self.known[key]
         if spec != screen.spec:
             raise PlayerError(

@@ -12,7 +12,7 @@ from drillyard.envs.pool import EditorGoneError, Player, Pool
 from drillyard.errors import DrillyardError
 from drillyard.experience.recorder import Episodes
 from drillyard.specs import BehaviorSpec
-from drillyard.steps import Array
+from drillyard.steps import Steps
 from drillyard.training.archive import Archive
 from drillyard.training.behaviors import Behaviors
 from drillyard.training.build import Builder, choose_device
@@ -108,9 +108,9 @@ class Run:
         if time.monotonic() > self.chores_at:
             self._do_chores()
 
-    def _meet(self, key: str, spec: BehaviorSpec, seen: tuple[Array, ...], player: Player) -> Side | None:
+    def _meet(self, key: str, spec: BehaviorSpec, first: Steps, player: Player) -> Side | None:
         with self.interrupts.held():
-            side = self.behaviors.meet(key, spec, seen, player)
+            side = self.behaviors.meet(key, spec, first, player)
         self.timers.lap("starting")
         return side
 

@@ -43,7 +43,7 @@ class Trainer:
         groups = self.settings.trainer_type == "poca" or self.settings.self_play is not None
         self.recorder = Recorder(self.settings.time_horizon, self.learner.sequence_length, groups=groups)
         # Updates, summaries and lessons fall due only at a linking, so it must come much more often than they do.
-        spacing = self.learner.chunk_rows // 16 or self.settings.hyperparameters.batch_size
+        spacing = self.learner.chunk_rows(0) // 16 or self.settings.hyperparameters.batch_size
         self.link_rows = max(1, min(MOST_UNLINKED, spacing, self.settings.summary_freq // 4))
         self.background = ThreadPoolExecutor(1, "learner") if self.settings.threaded else None
         self.job: Future[None] | None = None
@@ -71,7 +71,7 @@ class Trainer:
                 self.recorder.take()
             return progress.episodes
         self.policy.actor.normalizer.update(progress.obs)
-        if self.recorder.finished > self.learner.chunk_rows:
+        if self.recorder.finished > self.learner.chunk_rows(self.step):
             self._learn(self.recorder.take())
         return progress.episodes
 
