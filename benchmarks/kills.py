@@ -8,21 +8,26 @@ committed is read from `training_status.json`, which takes its place after the c
 
 import argparse
 import json
+import multiprocessing
+import os
 import random
 import re
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
+from drillyard import cli
 from drillyard.inference import open_session
 from drillyard.training.checkpoints import read_checkpoint, read_newest
 
+PROCESSES = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
 PLAYER = Path(__file__).resolve().parents[1] / "tests" / "race_player.py"
 MAX_STEPS, SNAPSHOT_STEPS, WINDOW, PATIENCE = 1_000_000, 200, 20, 120
-COMMON = {"max_steps": MAX_STEPS, "time_horizon": 8, "checkpoint_interval": 40, "summary_freq": 160}
+COMMON = {"max_steps": MAX_STEPS, "time_horizon": 8, "checkpoint_interval": 40, "summary_freq": 80}
 ON_POLICY = {"trainer_type": "ppo", "hyperparameters": {"batch_size": 64, "buffer_size": 256}}
 OFF_POLICY = {"trainer_type": "sac", "hyperparameters": {"steps_per_update": 20, "save_replay_buffer": True}}
 SELF_PLAY = {"self_play": {"save_steps": SNAPSHOT_STEPS, "team_change": 600, "swap_steps": 100, "window": WINDOW}}
@@ -55,6 +60,15 @@ def is_gone(process):
         return True
 
 
+def train(home, log, words):
+    """The command, in a process that has had torch imported for it where the system allows that."""
+    os.chdir(home)
+    with log.open("ab") as file:
+        for stream in sys.stdout, sys.stderr:
+            os.dup2(file.fileno(), stream.fileno())
+    sys.exit(cli.main(words))
+
+
 class Victim:
     def __init__(self, home, behavior, settings):
         self.home, self.behavior, self.run = home, behavior, home / "results" / "ppo"
@@ -62,28 +76,34 @@ class Victim:
         home.mkdir()
         (home / "config.yaml").write_text(json.dumps(configuration(behavior, settings)))
 
+    def is_writing(self, since):
+        with suppress(FileNotFoundError):
+            return any(draft.stat().st_mtime > since for draft in self.run.rglob("*.part"))
+        return True
+
     def start_and_kill(self, rng):
-        """Returns whether a save was under way."""
-        log, flags = self.home / "log.txt", ["--resume"] * self.run.exists()
-        game = ["--env", PLAYER, "--env-args", "--scene", self.behavior.lower()]
-        command = [sys.executable, "-m", "drillyard", "train", "config.yaml", *flags, *game]
-        for draft in self.run.rglob("*.part"):  # So that those found later are this start's.
-            draft.unlink()
-        with log.open("wb") as file, psutil.Popen(command, cwd=self.home, stdout=file, stderr=file) as trainer:
-            try:
-                wait_until(lambda: is_gone(trainer) or any(self.run.rglob("*.part")) or "Step:" in log.read_text())
-                time.sleep(rng.choice([0.03, 0.6, 0.6]) * rng.random())
-                if rng.random() < 0.5:  # Exporting takes most of a save's time, and the writing is what matters.
-                    wait_until(lambda: is_gone(trainer) or any(self.run.rglob("*.part")))
-                    time.sleep(rng.random() * 0.01)
-                assert not is_gone(trainer), log.read_text()
-                players = trainer.children(recursive=True)
-            finally:
-                trainer.kill()
+        """Returns whether files were being written."""
+        log, flags, started = self.home / "log.txt", ["--resume"] * self.run.exists(), time.time()
+        game = ["--env", str(PLAYER), "--env-args", "--scene", self.behavior.lower()]
+        summaries = rng.randrange(5)
+        log.write_bytes(b"")
+        trainer = PROCESSES.Process(target=train, args=(self.home, log, ["train", "config.yaml", *flags, *game]))
+        trainer.start()
+        try:
+            wait_until(lambda: not trainer.is_alive() or log.read_text().count("Step:") >= summaries)
+            # Exporting takes most of a save's time, so some kills wait for the writing.
+            if not summaries or rng.random() < 0.5:
+                wait_until(lambda: not trainer.is_alive() or self.is_writing(started))
+            time.sleep(rng.choice([0.02, 0.2]) * rng.random())
+            assert trainer.is_alive(), log.read_text()
+            players = psutil.Process(trainer.pid).children(recursive=True)
+        finally:
+            trainer.kill()
+            trainer.join()
         wait_until(lambda: all(map(is_gone, players)))
         self.check_resume(log.read_text())
         self.check_files()
-        return any(self.run.rglob("*.part"))
+        return self.is_writing(started)
 
     def check_resume(self, log):
         assert "cannot be read" not in log, log
@@ -123,6 +143,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
     options = parser.parse_args()
+    multiprocessing.set_forkserver_preload(["drillyard.training.run", "drillyard.training.api", "onnxruntime"])
     rng, in_saves = random.Random(options.seed), 0
     with tempfile.TemporaryDirectory() as home:
         victims = {name: Victim(Path(home, name), *CASES[name]) for name in options.cases}

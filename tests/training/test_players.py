@@ -168,9 +168,9 @@ def test_a_recording_of_unity_trains_and_exports(bench, person, capture, behavio
     requests = [request for request in read_capture(f"{capture}.bin")[0] if request != messages.CLOSE]
     person.plans = [lambda port: Client(port, [*requests, messages.CLOSE])]
     result = drillyard.train(CAPTURES / f"{capture}.yaml", results_dir=bench.results, timeout_wait=1, seed=0)
-    assert result.behaviors.keys() == (behaviors or result.behaviors.keys())
-    assert all(behavior.model.is_file() for behavior in result.behaviors.values())
-    assert any(behavior.steps for behavior in result.behaviors.values())
+    assert {behavior.model.is_file() for behavior in result.behaviors.values()} == {True}
+    if behaviors:  # The other recordings may be too short to finish a segment.
+        assert {name for name, behavior in result.behaviors.items() if behavior.steps} == behaviors
     if capture.endswith("lifecycle"):
         assert "the behavior 'Silent', which has asked for no decision" in caplog.text
         assert len(person.games[0].replies) >= len(requests)

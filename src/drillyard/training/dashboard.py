@@ -47,7 +47,7 @@ class Dashboard:
             if len(self.marks[trainer.name]) == 1 and trainer.training:
                 reports = trainer.recorder.rows_seen + trainer.recorder.unlinked
                 notes.append(f"{trainer.name}: gathering the first steps, {reports:,} reports so far")
-        return Group(table, Text("time: " + "\n".join(notes), "dim"))
+        return Group(table, Text("time: " + "\n".join(notes), "dim", overflow="fold", no_wrap=False))
 
     def _row(self, trainer: Trainer) -> list[RenderableType]:
         step, total, rate = trainer.step, trainer.settings.max_steps, self._rate(trainer)

@@ -58,7 +58,7 @@ class LiveDisplay(Display):
 
         from drillyard.training.dashboard import Dashboard
 
-        console = Console()
+        console = Console(soft_wrap=True)  # The terminal wraps long lines, so that a path in one can be copied.
         dashboard = Dashboard(trainers, timers, plain=console.options.ascii_only or console.legacy_windows)
         live = Live(None, console=console, refresh_per_second=2, redirect_stderr=sys.stderr.isatty())
         live.update(dashboard)
