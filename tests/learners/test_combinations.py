@@ -1,8 +1,9 @@
 """Every algorithm with every kind of network, action and reward signal."""
 
+import numpy as np
 import pytest
 import torch
-from shapes import CONTINUOUS, DISCRETE, HYBRID, feed, network_trainer
+from shapes import CONTINUOUS, DISCRETE, HYBRID, feed, network_trainer, random_steps
 
 from drillyard.nets import optimizer
 
@@ -48,3 +49,18 @@ def test_traced_updates_end_where_torchs_own_do(algorithm, network, actions, mon
     feed(eager, 20)
     assert not any(part.program for part in eager.learner.modules() if isinstance(part, optimizer.Optimizer))
     torch.testing.assert_close(parameters(traced), parameters(eager), atol=2e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("batch_size", "together"), [(64, False), (192, True)])
+def test_the_group_critic_sees_every_step_each_epoch_with_mates_together_in_large_batches(batch_size, together):
+    sizes = {"batch_size": batch_size, "buffer_size": 1000, "num_epoch": 1}
+    trainer, rng = network_trainer("vector", trainer_type="poca", hyperparameters=sizes), np.random.default_rng(0)
+    for _ in range(7):
+        steps = random_steps(trainer.setup.spec, 96, rng)
+        steps.group[:] += 1
+        trainer.recorder.record(steps, trainer.policy.act(steps, np.zeros((96, 0), np.float32)).notes)
+    trainer.recorder.link()
+    chunk = trainer.recorder.take()
+    batches = trainer.learner.critic_batches(chunk, chunk.segments.cut(1), [])
+    assert sorted(np.concatenate([batch.rows for batch in batches])) == sorted(chunk.steps)
+    assert all(np.isin(chunk["mates"][batch.rows], batch.rows).all() == together for batch in batches)

@@ -44,9 +44,13 @@ class Sequences:
         offset = width * ranges(np.zeros_like(pieces), pieces)
         return Sequences(self.start.repeat(pieces) + offset, np.minimum(self.length.repeat(pieces) - offset, width))
 
-    def shuffled(self, per_batch: int, rng: np.random.Generator) -> Iterator["Sequences"]:
-        """Yields one epoch of whole batches. As in ML-Agents, the remainder is skipped."""
-        shuffled = self[rng.permutation(len(self))]
+    def shuffled(self, per_batch: int, rng: np.random.Generator, cluster: Array | None = None) -> Iterator["Sequences"]:
+        """Yields one epoch of whole batches. As in ML-Agents, the remainder is skipped.
+
+        Sequences with the same `cluster`, a number below their count, stay next to each other.
+        """
+        order = rng.permutation(len(self))
+        shuffled = self[order if cluster is None else np.argsort(order[cluster], kind="stable")]
         for end in range(per_batch, len(self) + 1, per_batch):
             yield shuffled[end - per_batch : end]
 

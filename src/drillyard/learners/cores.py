@@ -22,14 +22,13 @@ class Plan(NamedTuple):
 
     side_by_side: bool  # Otherwise the critic starts when the actor has finished.
     actor: int
-    critic: list[int]  # for each minibatch
+    critic: int
 
 
-def plan(actor_work: int, critic_work: int, batches: int, cores: int) -> Plan:
+def plan(work: int, cores: int, *, shared: bool) -> Plan:
+    """`work` is that of one of the actor's minibatches. The critic never takes the cores that a game would need."""
+    half = useful_threads(work, cores // 2)
     # The game waits only for the actor, so one that can use every core to the full has them all first.
-    if actor_work > 4 * cores * THREAD_WORK or not critic_work:
-        return Plan(False, useful_threads(actor_work, cores), [useful_threads(actor_work, cores // 2)] * batches)
-    # A critic that is much the larger takes over the actor's cores when the actor, and a quick game, should be done.
-    beside = min(batches, 2 * batches * actor_work // critic_work)
-    sharing, alone = useful_threads(critic_work, cores // 2), useful_threads(critic_work, cores)
-    return Plan(True, useful_threads(actor_work, cores // 2), [sharing] * beside + [alone] * (batches - beside))
+    if shared or work > 4 * cores * THREAD_WORK:
+        return Plan(False, useful_threads(work, cores), half)
+    return Plan(True, half, half)

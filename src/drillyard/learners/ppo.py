@@ -5,10 +5,8 @@ So they can learn apart with the same result, and the critic does so in the back
 next chunk.
 """
 
-from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain
 from typing import ClassVar
 
 import numpy as np
@@ -41,6 +39,7 @@ def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> 
 
 
 class Ppo(Learner):
+    TRAINER_TYPES: ClassVar[tuple[str, ...]] = ("ppo", "auto")
     # For each of the critic's estimates: the weight and tag of its loss, and the tag of its mean.
     ESTIMATES: ClassVar = [(0.5, "Losses/Value Loss", "Policy/{} Value Estimate")]
     CRITIC_READS: ClassVar = ["target"]  # besides the critic's own inputs
@@ -138,17 +137,15 @@ class Ppo(Learner):
         actor_rate = rate * float(self.pace.factor) if self.pace else rate
         setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
-        actor_work, critic_work = chosen.batch_size * self.actor_optimizer.row_work, self.critic_work(chunk)
-        use_threads(useful_threads(max(actor_work, critic_work), setup.threads))
+        work = chosen.batch_size * self.actor_optimizer.row_work
+        use_threads(useful_threads(work, setup.threads))
         raw = self.outcomes(chunk)
         columns = self.targets(chunk, raw)
         columns["epsilon"] = np.full_like(columns["target"], epsilon)
         sequences = chunk.segments.cut(self.sequence_length)
-        epochs = (sequences.shuffled(self.batch_sequences, setup.rng) for _ in range(chosen.num_epoch))
-        batches = list(chain.from_iterable(epochs))
-
-        cores, rng = plan(actor_work, critic_work, len(batches), setup.threads), fork(setup.rng)
-        rest = partial(self._train_the_rest, columns, raw, zip(batches, cores.critic, strict=True), rate, rng)
+        batches, cores = self.epochs(sequences), plan(work, setup.threads, shared=self.shared)
+        critic_batches = self.critic_batches(chunk, sequences, batches)
+        rest = partial(self._train_the_rest, columns, raw, critic_batches, rate, fork(setup.rng), cores.critic)
         self.job = self.background.submit(rest) if cores.side_by_side else None
         use_threads(cores.actor)
         constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
@@ -160,10 +157,12 @@ class Ppo(Learner):
             self.cloning.update(step)
         self.job = self.job or self.background.submit(rest)
 
-    def critic_work(self, chunk: Chunk) -> int:
-        """Multiply-adds for one minibatch, roughly."""
-        members = 1 + chunk["mates"].shape[1] if self.critic.estimates > 1 else 1
-        return 0 if self.shared else self.hyperparameters.batch_size * members * self.critic_optimizer.row_work
+    def epochs(self, sequences: Sequences, cluster: Array | None = None) -> list[Sequences]:
+        shuffled = partial(sequences.shuffled, self.batch_sequences, self.setup.rng, cluster)
+        return [batch for _ in range(self.hyperparameters.num_epoch) for batch in shuffled()]
+
+    def critic_batches(self, chunk: Chunk, sequences: Sequences, actors: list[Sequences]) -> list[Sequences]:
+        return actors
 
     def _train_actor(
         self, columns: Columns, batches: list[Sequences], rate: float, constants: dict[str, Array]
@@ -183,16 +182,17 @@ class Ppo(Learner):
         self,
         columns: Columns,
         raw: Columns,
-        batches: Iterable[tuple[Sequences, int]],
+        batches: list[Sequences],
         rate: float,
         rng: np.random.Generator,
+        threads: int,
     ) -> None:
+        use_threads(threads)
         memories = ["critic_memory"] * self.recurrent
         own = {name: columns[name] for name in (*self.CRITIC_READS, *memories)}
-        for sequences, threads in batches:
+        for sequences in batches:
             if self.setup.stopping.is_set():
                 break
-            use_threads(threads)
             if not self.shared:
                 shaped = self.shaped(sequences, self.critic_optimizer)
                 self.critic_optimizer.step(
