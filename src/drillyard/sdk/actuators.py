@@ -112,4 +112,5 @@ def _own_name(spec: ActionSpec) -> str:
 
 def scale_action(action: Number, low: float, high: float) -> Number:
     """Maps [-1, 1] to [low, high], without clipping."""
-    return low + (action + 1) / 2 * (high - low)
+    scaled: Number = low + (action + 1) / 2 * (high - low)
+    return scaled
