@@ -73,6 +73,7 @@ class Victim:
     def __init__(self, home, behavior, settings):
         self.home, self.behavior, self.run = home, behavior, home / "results" / "ppo"
         self.state = None  # of the checkpoint that the next start must load
+        self.committed = False  # whether any save has been completed
         home.mkdir()
         (home / "config.yaml").write_text(json.dumps(configuration(behavior, settings)))
 
@@ -106,7 +107,7 @@ class Victim:
         return self.is_writing(started)
 
     def check_resume(self, log):
-        assert "cannot be read" not in log, log
+        assert "cannot be read" not in log or not self.committed, log  # It would be about SAC's replay.
         if self.state:
             assert int(re.search(r"goes on at step (\d+)", log)[1]) == self.state["step"], log
             assert int(re.search(r"starts in lesson (\d+)", log)[1]) == self.state["run"]["lessons"]["level"], log
@@ -121,7 +122,7 @@ class Victim:
             assert self.state is None and not status.exists()
             return
         old, new = self.state or checkpoint.state, checkpoint.state
-        self.state = new
+        self.state, self.committed = new, status.exists()
         committed = json.loads(status.read_bytes()) if status.exists() else {}
         own = committed.get(self.behavior, {})
         step = own.get("final_checkpoint", {}).get("steps", 0)

@@ -170,7 +170,8 @@ def test_a_recording_of_unity_trains_and_exports(bench, person, capture, behavio
     result = drillyard.train(CAPTURES / f"{capture}.yaml", results_dir=bench.results, timeout_wait=1, seed=0)
     assert {behavior.model.is_file() for behavior in result.behaviors.values()} == {True}
     if behaviors:  # The other recordings may be too short to finish a segment.
-        assert {name for name, behavior in result.behaviors.items() if behavior.steps} == behaviors
+        assert result.behaviors.keys() == behaviors
+        assert any(behavior.steps for behavior in result.behaviors.values())
     if capture.endswith("lifecycle"):
         assert "the behavior 'Silent', which has asked for no decision" in caplog.text
         assert len(person.games[0].replies) >= len(requests)

@@ -18,6 +18,7 @@ from drillyard.training.folder import RunFolder
 from drillyard.training.mlagents import keep_originals
 from drillyard.training.replays import write_replay
 from drillyard.training.restore import plain_spec
+from drillyard.training.standing import Best
 from drillyard.training.stats import Tally
 from drillyard.training.trainer import Trainer
 
@@ -30,6 +31,21 @@ class Entry:
     writer: CheckpointWriter
     first_step: int
     events: EventFile | None = None
+    exported: tuple[Best, bytes] | None = None
+
+    def best_model(self, latest: bytes) -> bytes:
+        """Until there is a score to go by, the latest model is the best guess."""
+        if (best := self.trainer.standing.best) is None:
+            return latest
+        if self.exported is None or self.exported[0] is not best:
+            self.exported = best, self.trainer.export_snapshot(best.weights)
+        return self.exported[1]
+
+    def best_status(self) -> dict[str, Any]:
+        if (best := self.trainer.standing.best) is None:
+            return {}
+        found = {"steps": best.step, "score": best.score, "measure": self.trainer.standing.measure}
+        return {"best_model": found | {"file_path": str(self.writer.best_path)}}
 
 
 class Archive:
@@ -103,9 +119,8 @@ class Archive:
                 for name, state in states.items():
                     entry, league = self.entries[name], state["league"]
                     entry.writer.write(files, state, exports.get(name), numbered=name in numbered)
-                    if name in exports:
-                        write_replay(files, entry.writer.folder, entry.trainer.learner)
-                    self.status[name] = entry.writer.status() | ({"elo": league["elo"]} if league else {})
+                    write_replay(files, entry.writer.folder, entry.trainer.learner)
+                    self.status[name] = entry.writer.status() | entry.best_status() | ({"elo": league["elo"]} if league else {})
                 files.write(run / "configuration.yaml", self._settings_text().encode())
                 files.write(run / STATUS, _as_json(self._status(lessons)))
                 files.write(run / "run_logs/timers.json", _as_json(timers))
@@ -135,7 +150,8 @@ class Archive:
 
 
 def _places(writer: CheckpointWriter) -> set[str]:
-    return {writer.name.casefold(), writer.model_path.name.casefold()}  # Windows and macOS ignore case.
+    names = writer.name, writer.model_path.name, writer.best_path.name
+    return {name.casefold() for name in names}  # Windows and macOS ignore case.
 
 
 def _state(trainer: Trainer) -> dict[str, Any]:
@@ -143,6 +159,7 @@ def _state(trainer: Trainer) -> dict[str, Any]:
         "spec": plain_spec(trainer.setup.spec),
         "trainer_type": trainer.settings.trainer_type,
         "network_settings": trainer.settings.network_settings.model_dump(),
+        "export": trainer.export_options,
         "reward": trainer.recent_return,
         "returns": trainer.recent_returns.tolist(),
     }
