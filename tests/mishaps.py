@@ -5,7 +5,7 @@ import signal
 import time
 from contextlib import suppress
 
-from drillyard.sdk import Agent, Behavior, DecisionRequester, StatsAggregationMethod
+from drillyard.sdk import Agent, Behavior, DecisionRequester, StatsAggregationMethod, VectorSensor
 
 AGENTS = 8
 
@@ -59,6 +59,10 @@ def odd_names(academy):
 
 def namesakes(academy):
     calm(academy, "Dot", "dot")
+
+
+def rivals(academy):
+    calm(academy, "Dot", "Dot-best")
 
 
 def teams(academy):
@@ -123,3 +127,32 @@ def uneven(academy):
     """The worker whose seed is in the variable SLOW_SEED takes longer."""
     calm(academy)
     academy.before_step.append(lambda: time.sleep(0.004 * (academy.seed == int(os.environ["SLOW_SEED"]))))
+
+
+class Pointer(Agent):
+    """Earns 1 for choosing the side that it sees. With `more`, it has a sensor of noise and a choice that never pays."""
+
+    requester = DecisionRequester(1)
+
+    def __init__(self, more):
+        self.behavior = Behavior("Pointer", observation_size=2, discrete_branches=(2 + more,))
+        self.sensors = [VectorSensor(2, name="Noise")] * more
+
+    def collect_observations(self, sensor):
+        self.side = self.academy.rng.integers(2)
+        sensor.add(self.side, 1 - self.side)
+        for noise in self.sensors:
+            noise.add(self.academy.rng.normal(0, 10, 2))
+
+    def on_action_received(self, actions):
+        self.add_reward(float(actions.discrete[0] == self.side))
+        self.end_episode()
+
+
+def pointing(academy, more=False):
+    for _ in range(AGENTS):
+        academy.add(Pointer(more))
+
+
+def pointing_more(academy):
+    pointing(academy, more=True)

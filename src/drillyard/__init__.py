@@ -4,13 +4,20 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from drillyard.config.plugins import register
     from drillyard.evaluation import evaluate
-    from drillyard.training.api import Result, train
+    from drillyard.training.api import Result, Summary, train
 
 __version__ = "0.1.0"
-__all__ = ["Result", "evaluate", "train"]
+__all__ = ["Result", "Summary", "evaluate", "register", "train"]
 
-_HOMES = {"Result": "training.api", "train": "training.api", "evaluate": "evaluation"}
+_HOMES = {
+    "Result": "training.api",
+    "Summary": "training.api",
+    "train": "training.api",
+    "evaluate": "evaluation",
+    "register": "config.plugins",
+}
 
 
 def __getattr__(name: str) -> Any:

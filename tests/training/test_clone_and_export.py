@@ -45,7 +45,7 @@ def weights(run="clone"):
 def test_a_clone_acts_as_the_expert_and_is_graded_on_episodes_that_it_has_not_seen(algorithm, clone):
     result = clone("expert.demo", config(trainer_type=algorithm), "--learning-rate=0.001", epochs=2000)
     assert result["held_out"] == {"episodes": 2, "steps": 16, "accuracy": 1, "mean_error": pytest.approx(0, abs=0.03)}
-    assert (result["training"]["steps"], weights()["actor.normalizer.scales.0.count"]) == (144, 145)
+    assert (result["training"]["steps"], weights()["actor.normalizer.scales.0.count"][0]) == (144, 145)
     assert Path(result["model"]) == Path("results/clone/Task.onnx").absolute()
     assert score(PAID, result["model"], exchanges=20, deterministic=False) > 0.98
 

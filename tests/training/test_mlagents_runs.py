@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+from dataclasses import replace
 from itertools import islice
 from unittest import mock
 
@@ -136,9 +137,7 @@ def test_what_mlagents_writes_into_the_run_later_is_kept_too(user_run, tmp_path)
 @pytest.mark.parametrize(
     ("game", "network", "complaint"),
     [
-        ({"sensors": [Sensor("", (7,))]}, {}, r"layers.0.weight is \[128, 6\] there and \[128, 7\] here"),
-        ({"branches": (2, 1)}, {}, r"branches \[3\], and the game \[2, 1\]"),
-        ({"continuous": 1}, {}, "absent there"),
+        ({"sensors": [Sensor("", (6,)), Sensor("", (1,))]}, {}, r"\[128, 6\] there and \[128, 7\] here.*their names"),
         ({}, {"hidden_units": 64}, r"\[128\] there and \[64\] here"),
         ({}, {"num_layers": 1}, "absent here"),
         ({}, {"normalize": True}, "normalizer.* absent there"),
@@ -151,6 +150,27 @@ def test_a_checkpoint_that_does_not_fit_is_refused(game, network, complaint, fla
     with pytest.raises(RunError, match=complaint):
         take_over(config, [behavior_of("sac-discrete", **game)], tmp_path, **flags)
     assert files_in(run) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "sizes", "actions"),
+    [("sac-discrete", [8], {"continuous": 1}), ("ppo-hybrid-normalized", [80, 7], {"branches": (2, 3)})],
+)
+def test_a_changed_game_cannot_resume_but_starts_with_the_same_actions(name, sizes, actions, user_run, tmp_path):
+    run, changed = user_run(name), behavior_of(name, sensors=[Sensor("", (size,)) for size in sizes], **actions)
+    with pytest.raises(RunError, match="--initialize-from"):
+        take_over(config_of(run), [changed], tmp_path, resume=True)
+    (result,) = take_over(config_of(run), [changed], tmp_path, run_id="new", initialize_from="run").behaviors.values()
+    old, new, rng = spec_of(behavior_of(name)), spec_of(changed), np.random.default_rng(0)
+    steps, memory = random_steps(new, 64, rng), np.zeros((64, 0), np.float32)
+    obs = tuple(sensor[:, :size] for sensor, size in zip(steps.obs, USERS[name][1], strict=True))
+    before = replace(steps, obs=obs, allowed=steps.allowed[:, : old.action_spec.mask_size])
+    expected = OnnxPolicy(run / result.model.name, old, deterministic=True).act(before, memory).actions
+    found = OnnxPolicy(result.model, new, deterministic=True).act(steps, memory).actions
+    if name == "sac-discrete":
+        np.testing.assert_array_equal(found.discrete, expected.discrete)
+    else:
+        np.testing.assert_allclose(found.continuous, expected.continuous, atol=2e-4)
 
 
 def test_a_critic_that_now_shares_the_actors_body_does_not_overwrite_it(user_run, tmp_path):

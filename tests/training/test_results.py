@@ -34,7 +34,7 @@ def test_the_folder_holds_the_model_and_the_newest_checkpoints(done):
     steps = [entry["steps"] for entry in done.status["Dot"]["checkpoints"]]
     assert [step // 200 for step in steps] == [3, 4, 5]
     assert {name for name in done.files() if "tfevents" not in name} == {
-        *("Dot.onnx", "configuration.yaml", "run_logs/timers.json", "run_logs/training_status.json"),
+        *("Dot.onnx", "Dot-best.onnx", "configuration.yaml", "run_logs/timers.json", "run_logs/training_status.json"),
         *("Dot/checkpoint.pt", "Dot/previous.pt"),
         *(f"Dot/Dot-{step}.{suffix}" for step in steps for suffix in ("pt", "onnx")),
     }

@@ -10,11 +10,13 @@ from drillyard.config.behavior import (
     MemorySettings,
     NetworkSettings,
     OnPolicyHyperparameters,
+    PluginSignalSettings,
     RewardSignals,
     RewardSignalSettings,
     RndSettings,
     SacHyperparameters,
     SelfPlaySettings,
+    StoppingSettings,
 )
 from drillyard.config.dump import dump_settings
 from drillyard.config.flags import add_flags, flag_overrides
@@ -29,6 +31,7 @@ from drillyard.config.parameters import (
     Sampler,
     UniformSampler,
 )
+from drillyard.config.plugins import PluginSettings
 from drillyard.config.run import CheckpointSettings, EngineSettings, EnvSettings, RunSettings, TorchSettings
 
 __all__ = [
@@ -50,6 +53,8 @@ __all__ = [
     "NetworkSettings",
     "OnPolicyHyperparameters",
     "ParameterSettings",
+    "PluginSettings",
+    "PluginSignalSettings",
     "RewardSignalSettings",
     "RewardSignals",
     "RndSettings",
@@ -57,6 +62,7 @@ __all__ = [
     "SacHyperparameters",
     "Sampler",
     "SelfPlaySettings",
+    "StoppingSettings",
     "TorchSettings",
     "UniformSampler",
     "add_flags",

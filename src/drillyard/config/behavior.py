@@ -2,9 +2,10 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from drillyard.config.fields import Bool, Count, Natural, NonNegative, Positive, Real, Section, Share, Text, Whole
+from drillyard.config.plugins import Options, PluginSettings
 
 Schedule = Literal["constant", "linear"]
 LearningRate = Annotated[Real, Field(gt=0, le=1)]
@@ -98,6 +99,8 @@ class NetworkSettings(Section):
     """`hyper` lets goal sensors generate the last layer's weights."""
     deterministic: Bool = False
     """Acts with the mean or the likeliest choice, in training too."""
+    encoders: dict[Text, PluginSettings | None] = Field(default_factory=dict)
+    """Plug-ins by sensor name, or for `all_vectors`, `all_entities` or `all_images`. Not in ML-Agents."""
 
 
 class RewardSignalSettings(Section):
@@ -142,8 +145,17 @@ class GailSettings(LearnedSignalSettings):
     """A `.demo` file, or a folder of them."""
 
 
+class PluginSignalSettings(LearnedSignalSettings):
+    """A plug-in, listed under its own name. Not in ML-Agents."""
+
+    options: Options = Field(default_factory=dict)
+    """Its keyword-only arguments."""
+
+
 class RewardSignals(Section):
     """`reward_signals`. Only those listed are used."""
+
+    model_config = ConfigDict(extra="allow")  # for plug-ins
 
     extrinsic: RewardSignalSettings | None = None
     """The game's reward."""
@@ -156,7 +168,8 @@ class RewardSignals(Section):
 
     def active(self) -> dict[str, RewardSignalSettings]:
         """The signals in use, by name, in a fixed order."""
-        return {name: signal for name, signal in self if signal is not None}
+        signals = [*vars(self).items(), *sorted((self.model_extra or {}).items())]
+        return {name: signal for name, signal in signals if signal is not None}
 
 
 class CloningSettings(Section):
@@ -195,6 +208,19 @@ class SelfPlaySettings(Section):
     """`.onnx` files that stay in the pool of opponents. Not in ML-Agents."""
 
 
+class StoppingSettings(Section):
+    """`early_stopping`: ends a behavior's training before `max_steps`, in the last lessons only. Not in ML-Agents."""
+
+    target_reward: Real | None = None
+    """Stops when the mean return of the last 100 episodes reaches this."""
+    target_elo: Real | None = None
+    """Stops when the rating reaches this. For `self_play`."""
+    plateau_steps: Count | None = None
+    """Stops after this many steps without a gain in that mean, or with `self_play` in the rating."""
+    min_gain: NonNegative = 0.0
+    """A rise counts as a gain only if it is larger than this."""
+
+
 class BehaviorSettings(Section):
     """`default_settings`, and each entry of `behaviors`."""
 
@@ -226,3 +252,9 @@ class BehaviorSettings(Section):
     """Turns self-play on."""
     behavioral_cloning: CloningSettings | None = None
     """Turns cloning on."""
+    early_stopping: StoppingSettings | None = None
+    """Stops on a target or a plateau. Not in ML-Agents."""
+    learner: PluginSettings | None = None
+    """A plug-in that learns in place of `trainer_type`'s algorithm, with its hyperparameters. Not in ML-Agents."""
+    value_output: Bool = False
+    """Gives the model one more output, `value_estimate`: the return that it expects. Not in ML-Agents."""

@@ -93,6 +93,19 @@ def read_document(path: Path) -> tuple[Any, list[tuple[Key, str]]]:
         raise ConfigError(f"{path}:{builder.line}: what follows is not valid YAML: {error}.") from None
 
 
+def read_value(text: str, origin: str) -> Any:
+    """Reads what follows the '=' of a flag, within the same limits as a file."""
+    builder = _Builder(origin, YAML(typ="safe", pure=True).parse(text))
+    try:
+        value = builder.document()
+    except (MarkedYAMLError, ReaderError, ValueError, OverflowError, AssertionError) as error:
+        problem = getattr(error, "problem", None) or str(error).splitlines()[0]
+        raise ConfigError(f"{origin}: the value is not valid YAML: {problem}. Put text in single quotes.") from None
+    for key, message in builder.repeats:
+        raise ConfigError(f"{origin}: {key} {message}")
+    return value
+
+
 def write_document(content: Any) -> str:
     """Writes YAML 1.1, which ML-Agents reads: `on` and `007` as names are quoted, and exponents have a point."""
     yaml = YAML(typ="safe", pure=True)
@@ -108,7 +121,7 @@ def write_document(content: Any) -> str:
 class _Builder:
     """Builds values from the parser's events, stopping as soon as a limit is passed."""
 
-    def __init__(self, path: Path, stream: Iterator[Any]) -> None:
+    def __init__(self, path: Path | str, stream: Iterator[Any]) -> None:
         self.path, self.stream = path, stream
         self.line = 1
         self.values = 0

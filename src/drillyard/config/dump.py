@@ -15,6 +15,12 @@ ADDITIONS = {
     "buffer_growth",
     "float_image_order",
     "checkpoint_minutes",
+    "max_minutes",
+    "early_stopping",
+    "encoders",
+    "learner",
+    "stats_writers",
+    "value_output",
 }  # Left out unless used: ML-Agents lacks them.
 
 
@@ -33,8 +39,13 @@ def _plain(value: Any) -> Any:
     if isinstance(value, RewardSignals):
         return _plain(value.active())
     if isinstance(value, Section):
-        fields = type(value).model_fields
-        content = {key: _plain(item) for key, item in value if key not in ADDITIONS or item != fields[key].default}
+        additions = {key: field for key, field in type(value).model_fields.items() if key in ADDITIONS}
+        unused = {
+            key
+            for key, field in additions.items()
+            if getattr(value, key) == field.get_default(call_default_factory=True)
+        }
+        content = {key: _plain(item) for key, item in value if key not in unused}
         if content.get("trainer_type") == "poca":
             del content["hyperparameters"]["shared_critic"]  # ML-Agents refuses the key there.
         if isinstance(value, BehaviorSettings) and value.trainer_type == "auto":  # The rest is still to be chosen.

@@ -49,6 +49,9 @@ def add_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = No
     for key, description in _SWITCHES.items():
         if only is None or key in only:
             parser.add_argument(flag_for(key), action="store_true", help=description)
+    if only is None or "set" in only:
+        description = "Overrides any key, such as behaviors.Walker.max_steps=1e6. It can be given many times."
+        parser.add_argument("--set", action="append", metavar="KEY=VALUE", help=description)
 
 
 def flag_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
@@ -65,4 +68,4 @@ def flag_overrides(arguments: argparse.Namespace) -> dict[str, Any]:
     for key in typed(["torch", "tensorflow"]):
         logger.warning("%s is ignored: training always uses PyTorch.", flag_for(key))
     sections = {name: values for name, section in SECTIONS.items() if (values := typed(section.model_fields))}
-    return sections | typed(["deterministic", "debug"])
+    return sections | typed(["deterministic", "debug", "set"])

@@ -5,10 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from drillyard.config.assignments import assign
 from drillyard.config.document import Key, check_inheritance, merge, read_document
 from drillyard.config.old_formats import refuse_old_format
 from drillyard.config.read_behaviors import check_behavior, inherit, read_behavior
 from drillyard.config.read_parameters import check_lessons, read_parameter
+from drillyard.config.read_plugins import check_plugins
 from drillyard.config.report import Report
 from drillyard.config.run import CheckpointSettings, EnvSettings, RunSettings
 from drillyard.config.sections import as_mapping, build
@@ -20,16 +22,19 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | None
 def load_settings(source: Source = None, overrides: Mapping[str, Any] | None = None) -> RunSettings:
     """Reads a YAML file, or a mapping of the same shape, with `overrides` laid over it.
 
-    `overrides` may also hold `deterministic: True`, which applies to every behavior. Warnings are logged, and all
-    errors are raised as one ConfigError.
+    `overrides` may also hold `deterministic: True`, which applies to every behavior, and under `set` what `--set`
+    takes. Warnings are logged, and all errors are raised as one ConfigError.
     """
     overrides = dict(overrides or {})
     deterministic = bool(overrides.pop("deterministic", False))
+    assignments = overrides.pop("set", ())
     name, content, repeats = _read(source)
     refuse_old_format(content, name)
     content = merge(content, overrides)
     if not name and not content.get("behaviors") and content.get("default_settings") is None:
         content["default_settings"] = {"trainer_type": "auto"}
+    if assignments:
+        content = merge(assign(content, assignments), overrides)  # A key's own flag has the last word.
     report = Report(name, content)
     for key, message in repeats:
         report.error((key,), message)
@@ -65,6 +70,7 @@ def load_settings(source: Source = None, overrides: Mapping[str, Any] | None = N
     assert settings is not None  # It has no required key.
     _check_behaviors(settings, report)
     check_lessons(settings, report)
+    check_plugins(settings, report)
     _check_players(settings.env_settings, report)
     start = _choose_start(settings.checkpoint_settings, overrides.get("checkpoint_settings"), report)
     report.finish()

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 
 MAX_NAME_BYTES = 120  # Leaves room for "-<step>.onnx" within a file system's 255.
+BEST = "-best"  # follows a behavior's name in that of its best model
 
 _FORBIDDEN = re.compile(r'[<>:"/\\|?*\x00-\x1f\x7f\ud800-\udfff]')
 _DEVICE = re.compile(r"(con|prn|aux|nul|conin\$|conout\$|(com|lpt)[0-9¹²³]) *(\.|$)", re.IGNORECASE)

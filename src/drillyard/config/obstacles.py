@@ -18,6 +18,18 @@ class Obstacle(NamedTuple):
     fatal: bool = True
 
 
+def value_output_lack(settings: BehaviorSettings) -> str | None:
+    """Why the model cannot estimate its return from the inputs that Unity gives it, if it cannot."""
+    extrinsic = settings.reward_signals.extrinsic
+    if settings.trainer_type == "poca":
+        return "cannot be used with poca, whose critic needs the whole group's observations. Use ppo or sac."
+    if settings.network_settings.memory and not getattr(settings.hyperparameters, "shared_critic", False):
+        return "with memory needs ppo and shared_critic, since Unity keeps only the actor's memory."
+    if not (extrinsic and extrinsic.strength):
+        return "estimates the game's reward, so it needs the extrinsic signal with a strength other than 0."
+    return None
+
+
 def obstacles(settings: BehaviorSettings, inference: bool) -> Iterator[Obstacle]:
     hyper, network = settings.hyperparameters, settings.network_settings
     signals = settings.reward_signals.active().values()
@@ -26,8 +38,16 @@ def obstacles(settings: BehaviorSettings, inference: bool) -> Iterator[Obstacle]
     if settings.trainer_type == "poca" and network.hidden_units % ATTENTION_HEADS:
         message = f"must be a multiple of {ATTENTION_HEADS} for poca's attention, but is {network.hidden_units}."
         yield Obstacle(("network_settings", "hidden_units"), ("trainer_type",), message)
+    if settings.value_output and (lack := value_output_lack(settings)):
+        yield Obstacle(("value_output",), (), lack)
     if inference:
         return
+    if stopping := settings.early_stopping:
+        if stopping.target_elo is not None and not settings.self_play:
+            yield Obstacle(("early_stopping", "target_elo"), (), "needs self_play. Use target_reward.")
+        if stopping.target_reward is not None and settings.self_play:
+            message = "says little with self_play, where the opponents improve too. Use target_elo."
+            yield Obstacle(("early_stopping", "target_reward"), (), message)
     if settings.trainer_type == "auto":  # It fits the sizes that were left out to those that were set.
         typed = hyper.model_dump(exclude_unset=True)
         batch = typed.get("batch_size", network.memory.sequence_length if network.memory else 1)

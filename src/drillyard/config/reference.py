@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from pydantic.fields import FieldInfo
 
-from drillyard.config import behavior, parameters, run
+from drillyard.config import behavior, parameters, plugins, run
 from drillyard.config.fields import Section
 from drillyard.config.flags import SECTIONS, flag_for
 
@@ -31,6 +31,9 @@ TITLES: dict[type[Section], str] = {
     behavior.GailSettings: "GAIL",
     behavior.CloningSettings: "Cloning",
     behavior.SelfPlaySettings: "Self-play",
+    behavior.StoppingSettings: "Stopping early",
+    plugins.PluginSettings: "Plug-ins",
+    behavior.PluginSignalSettings: "Plug-in reward signals",
     parameters.ParameterSettings: "Environment parameters",
     parameters.Lesson: "Lessons",
     parameters.CompletionCriteria: "Ending a lesson",

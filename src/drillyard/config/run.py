@@ -9,6 +9,7 @@ from drillyard.config.fields import MAX_INT32, Argument, Bool, Count, Int32, Pos
 from drillyard.config.names import check_run_id, suggestion
 from drillyard.config.obstacles import obstacles
 from drillyard.config.parameters import ParameterSettings
+from drillyard.config.plugins import PluginSettings
 from drillyard.errors import ConfigError
 
 RunId = Annotated[Text, AfterValidator(check_run_id)]
@@ -85,6 +86,8 @@ class CheckpointSettings(Section):
     """The folder that holds all runs."""
     checkpoint_minutes: Positive = 5.0
     """The longest time between checkpoints. Not in ML-Agents."""
+    max_minutes: Positive | None = None
+    """Saves and stops this long after the first decision. Not in ML-Agents."""
 
 
 class TorchSettings(Section):
@@ -113,6 +116,8 @@ class RunSettings(Section):
     """PyTorch."""
     debug: Bool = False
     """Logs more, and shows tracebacks."""
+    stats_writers: tuple[PluginSettings, ...] = ()
+    """Plug-ins that are given each summary. Not in ML-Agents."""
 
     def behavior(self, name: str) -> BehaviorSettings:
         """The settings for a behavior that the game has announced, with or without its `?team=`."""

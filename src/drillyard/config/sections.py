@@ -6,8 +6,8 @@ from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import ValidationError
 
-from drillyard.config import behavior, parameters, run
-from drillyard.config.document import is_blank
+from drillyard.config import behavior, parameters, plugins, run
+from drillyard.config.document import Key, is_blank
 from drillyard.config.fields import Section
 from drillyard.config.names import nearest, suggestion
 from drillyard.config.report import Place, Report
@@ -36,6 +36,7 @@ HOMES: dict[type[Section], str] = {
     behavior.GailSettings: "under reward_signals.gail",
     behavior.CloningSettings: "under behavioral_cloning",
     behavior.SelfPlaySettings: "under self_play",
+    behavior.StoppingSettings: "under early_stopping",
     parameters.Lesson: "directly in a lesson",
     parameters.CompletionCriteria: "under completion_criteria",
     run.EnvSettings: "under env_settings",
@@ -53,6 +54,8 @@ _WORDING = {
     "string_type": "must be text",
     "string_too_short": "must not be empty",
     "tuple_type": "must be a list, such as [a, b]",
+    "dict_type": "must be a section of 'key: value' lines",
+    "model_type": "must be a name, or a section with 'type' and 'options'",
     "too_short": "must hold at least {min_length}",
     "too_long": "must hold at most {max_length}",
 }
@@ -79,7 +82,7 @@ def report_unknown(key: str, known: Iterable[str], place: Place, report: Report,
     else:
         closest = nearest(key, known, cutoff=0)
         advice = suggestion(key, known) or f" The nearest is {closest!r}, of: {', '.join(known)}."
-    if lenient:
+    if lenient and not (isinstance(key, Key) and not key.line):  # No working file depends on a slip in a flag.
         report.warn((*place, key), f"is not a setting here, and is ignored.{advice}")
     else:
         report.error((*place, key), f"is not a setting here.{advice}")
@@ -92,7 +95,9 @@ def build(section: type[S], content: Any, place: Place, report: Report, **built:
     """
     values = {}
     for key, value in as_mapping(content, place, report).items():
-        if key not in section.model_fields:
+        if key not in section.model_fields and section is behavior.RewardSignals:
+            values[str(key)] = _build_plugin_signal(key, value, place, report)
+        elif key not in section.model_fields:
             report_unknown(key, section.model_fields, place, report, section in LENIENT)
         elif key not in built:
             values[str(key)] = _build_inner(section, key, value, place, report)
@@ -109,10 +114,21 @@ def build(section: type[S], content: Any, place: Place, report: Report, **built:
     return None if missing else section(**values)
 
 
+def _build_plugin_signal(key: str, value: Any, place: Place, report: Report) -> Any:
+    if key not in (installed := plugins.names("reward_signals")):
+        report_unknown(key, [*behavior.RewardSignals.model_fields, *installed], place, report)
+        return ABSENT
+    if value is None and not is_blank(key):
+        return None
+    return build(behavior.PluginSignalSettings, value, (*place, key), report)
+
+
 def _build_inner(section: type[Section], key: str, value: Any, place: Place, report: Report) -> Any:
     annotation = section.model_fields[key].annotation
     inner, *rest = get_args(annotation) or [annotation]
     if get_origin(inner) or not (isinstance(inner, type) and issubclass(inner, Section)):
+        return value
+    if inner is plugins.PluginSettings:  # It may be a bare name.
         return value
     if value is None and rest and not (section is behavior.RewardSignals and is_blank(key)):
         if is_blank(key):
@@ -124,6 +140,8 @@ def _build_inner(section: type[Section], key: str, value: Any, place: Place, rep
 def _describe(error: Mapping[str, Any]) -> str:
     if error["type"] == "missing":
         return "is required."
+    if error["type"] == "extra_forbidden":
+        return "is not a setting here. A plug-in has a 'type', and its own settings go under 'options'."
     if error["input"] is None:
         return "has no value. Give it one, or remove the line."
     wording = _WORDING.get(error["type"])

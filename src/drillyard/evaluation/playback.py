@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from drillyard.catalog import load_scene
 from drillyard.config import RunSettings, load_settings
 from drillyard.config.document import read_document
-from drillyard.config.names import folder_name, suggestion
+from drillyard.config.names import BEST, folder_name, suggestion
 from drillyard.envs.pool import Player
 from drillyard.errors import ModelError
 from drillyard.inference import Memories, OnnxPolicy
@@ -44,6 +44,8 @@ class Models:
                 f"There is no model or run at {path}. Give an .onnx file, or a folder such as results/ppo."
             )
         self.files = {file.stem: file for file in sorted(path.glob("*.onnx"))}
+        for name in [name + BEST for name in self.files if not (path / (name + BEST)).is_dir()]:
+            self.files.pop(name, None)  # It is played when it is named.
         if path.is_dir() and not self.files:
             raise ModelError(
                 f"{path} holds no .onnx file. Give one run's folder; 'drillyard export' writes its models."

@@ -31,6 +31,7 @@ class Proposal(NamedTuple):
     deterministic_continuous: Tensor | None = None  # the same without noise
     logits: Tensor | None = None  # [n, sum of branch sizes], before masking
     memory: Tensor | None = None  # [n, memory size]
+    value: Tensor | None = None  # [n, 1], for the game's own use
 
 
 Network: TypeAlias = Callable[[list[Tensor], Tensor], Proposal]  # raw float observations, and [n, memory size]
@@ -69,6 +70,8 @@ def _outputs(network: Network, spec: BehaviorSpec, inputs: Tensors, memory_size:
         outputs["deterministic_discrete_actions"] = join([branch.argmax(1, keepdim=True) for branch in branches])
     if proposal.memory is not None:
         outputs["recurrent_out"] = proposal.memory.unsqueeze(1)
+    if proposal.value is not None:
+        outputs["value_estimate"] = proposal.value
     return outputs
 
 
@@ -116,6 +119,7 @@ def verify_model(
     }
     pairs = {
         "continuous actions": (proposal.deterministic_continuous, results.get("deterministic_continuous_actions")),
+        "value estimates": (proposal.value, results.get("value_estimate")),
         "memory": (proposal.memory, results["recurrent_out"][:, 0] if "recurrent_out" in results else None),
     }
     for index, branch in enumerate(branches):  # Rounding may break a tie either way, so the logits are compared.

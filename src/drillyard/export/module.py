@@ -70,7 +70,8 @@ def _proposal(output: object, spec: BehaviorSpec, rows: int, memory_size: int) -
         output = output._replace(deterministic_continuous=output.continuous)
     elif output.continuous is None:
         output = output._replace(continuous=output.deterministic_continuous)
-    for name, part, width in zip(output._fields, output, (size, size, choices, memory_size), strict=True):
+    widths = size, size, choices, memory_size, int(output.value is not None)
+    for name, part, width in zip(output._fields, output, widths, strict=True):
         if (None if part is None else part.shape) != ((rows, width) if width else None):
             wanted = f"a tensor [n, {width}]" if width else "None"
             raise ModelError(

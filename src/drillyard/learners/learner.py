@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -34,6 +35,8 @@ class Setup:
 
 class Learner(nn.Module):
     """Its `state_dict` is all that it needs to go on, once `finish` has returned."""
+
+    TRAINER_TYPES: ClassVar[tuple[str, ...]] = ("ppo", "poca", "sac")  # those with which a subclass can be `learner`
 
     def __init__(self, setup: Setup, *, squashed: bool = False) -> None:
         super().__init__()

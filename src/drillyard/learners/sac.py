@@ -32,6 +32,7 @@ def half_squared_error(estimate: Tensor, target: Tensor, batch: Tensors) -> Tens
 
 
 class Sac(Learner):
+    TRAINER_TYPES = ("sac",)
     branch_entropy: Tensor
 
     def __init__(self, setup: Setup) -> None:

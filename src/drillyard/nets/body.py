@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from drillyard.config import NetworkSettings
 from drillyard.nets.attention import ENTITY_WIDTH, Attention, EntityEmbedding, small_linear
+from drillyard.nets.custom import custom_encoders
 from drillyard.nets.images import ImageEncoder
 from drillyard.nets.layers import HyperLayer, join, swish_layers
 from drillyard.specs import ObservationSpec, ObservationType
@@ -20,13 +21,18 @@ class Encoding(NamedTuple):
 
 
 class Encoder(nn.Module):
-    """Joins the vectors and the encoded images, in sensor order, and then attention over all the entity lists."""
+    """Joins the vectors and the encoded images, in sensor order, and then attention over all the entity lists.
+
+    A sensor of any kind that has a plug-in encoder is joined as an image is.
+    """
 
     def __init__(self, sensors: Sequence[ObservationSpec], settings: NetworkSettings) -> None:
         super().__init__()
         self.sensors = sensors
-        fixed = {index: sensor for index, sensor in enumerate(sensors) if len(sensor.shape) != ENTITIES}
+        custom = custom_encoders(sensors, settings)
+        fixed = {i: sensor for i, sensor in enumerate(sensors) if len(sensor.shape) != ENTITIES or i in custom}
         sizes = {i: s.shape[0] if len(s.shape) == VECTOR else settings.hidden_units for i, s in fixed.items()}
+        self.sizes = sizes = sizes | {index: encoder.size for index, encoder in custom.items()}
         self.goals = [
             index for index, sensor in fixed.items() if sensor.observation_type == ObservationType.GOAL_SIGNAL
         ]
@@ -37,7 +43,7 @@ class Encoder(nn.Module):
         self.own = small_linear(self.size, ENTITY_WIDTH, ENTITY_WIDTH) if lists and fixed else None
         self.attention = Attention(ENTITY_WIDTH) if lists else None
         self.size += ENTITY_WIDTH * lists
-        self.parts = nn.ModuleList(self._part(sensor, settings) for sensor in sensors)
+        self.parts = nn.ModuleList(custom.get(i) or self._part(sensor, settings) for i, sensor in enumerate(sensors))
 
     def _part(self, sensor: ObservationSpec, settings: NetworkSettings) -> nn.Module:
         if len(sensor.shape) == IMAGE:
@@ -47,7 +53,7 @@ class Encoder(nn.Module):
         return nn.Identity()
 
     def forward(self, obs: Sequence[Tensor]) -> Encoding:
-        lists = [index for index, sensor in enumerate(self.sensors) if len(sensor.shape) == ENTITIES]
+        lists = [index for index in range(len(self.sensors)) if index not in self.sizes]
         encoded = {index: part(obs[index]) for index, part in enumerate(self.parts) if index not in lists}
         features = list(encoded.values())
         if self.attention:

@@ -20,7 +20,8 @@ class RunningScale(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.register_buffer("count", torch.tensor(1))  # ML-Agents starts from one imagined row.
+        # ML-Agents starts from one imagined row. Each entry counts for itself, since a changed game can add some.
+        self.register_buffer("count", torch.ones(size, dtype=torch.int64))
         self.register_buffer("mean", torch.zeros(size))
         self.register_buffer("variance", torch.ones(size))
 
@@ -31,14 +32,14 @@ class RunningScale(nn.Module):
         """Merges the moments of new rows into the old ones (Chan et al. 1979)."""
         if not len(x):
             return
-        count = int(self.count) + len(x)
+        count = (before := self.count.cpu().numpy()) + len(x)
         offset = x - self.mean.cpu().numpy()
         shift = offset.sum(0, dtype=np.float64) / count
         squares = np.einsum("ij,ij->j", offset, offset, dtype=np.float64) - count * shift**2
-        variance = (int(self.count) * self.variance.cpu().numpy().astype(np.float64) + squares) / count
+        variance = (before * self.variance.cpu().numpy().astype(np.float64) + squares) / count
         self.mean += torch.from_numpy(shift).to(self.mean)
         self.variance.copy_(torch.from_numpy(variance))
-        self.count.fill_(count)
+        self.count += len(x)
 
 
 class Normalizer(nn.Module):

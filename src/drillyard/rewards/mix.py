@@ -7,7 +7,16 @@ import numpy as np
 import torch
 from torch import nn
 
-from drillyard.config import CuriositySettings, GailSettings, LearnedSignalSettings, RewardSignals, RndSettings
+from drillyard.config import (
+    CuriositySettings,
+    GailSettings,
+    LearnedSignalSettings,
+    PluginSignalSettings,
+    RewardSignals,
+    RndSettings,
+    plugins,
+)
+from drillyard.errors import ConfigError
 from drillyard.experience.chunk import Carry, Chunk
 from drillyard.experience.tape import Columns
 from drillyard.graphs.program import as_tensors
@@ -22,7 +31,15 @@ from drillyard.steps import Array
 Report: TypeAlias = Callable[[Mapping[str, float | Array]], None]  # takes statistics by tag, from any thread
 
 
-def _signal(spec: BehaviorSpec, settings: LearnedSignalSettings, demonstrations: Mapping[str, Chunk]) -> RewardSignal:
+def _signal(
+    name: str, spec: BehaviorSpec, settings: LearnedSignalSettings, demonstrations: Mapping[str, Chunk]
+) -> RewardSignal:
+    if isinstance(settings, PluginSignalSettings):
+        if not isinstance(
+            signal := plugins.make("reward_signals", name, settings.options, spec, settings), RewardSignal
+        ):
+            raise ConfigError(f"The plug-in {name!r} must be a subclass of drillyard.rewards.signal.RewardSignal.")
+        return signal
     if isinstance(settings, GailSettings):
         return Gail(spec, settings, demonstrations[settings.demo_path])
     if isinstance(settings, CuriositySettings):
@@ -44,12 +61,14 @@ class Rewards(nn.Module):
     ) -> None:
         super().__init__()
         self.settings, self.report, self.device = settings.active(), report, device
-        self.learned: dict[str, tuple[RewardSignal, Optimizer, float]] = {}
+        self.learned: dict[str, tuple[RewardSignal, Optimizer | None, float]] = {}
         for name, chosen in self.settings.items():
             if isinstance(chosen, LearnedSignalSettings):
-                signal = _signal(spec, chosen, demonstrations).to(device)
-                weights = Weights(parameter for parameter in signal.parameters() if parameter.requires_grad)
-                optimizer = Optimizer(signal.loss, [weights], signal, fixed_shapes=fixed_shapes)
+                if "." in name or hasattr(self, name):
+                    raise ConfigError(f"A reward signal cannot be called {name!r}. Register it under another name.")
+                signal, optimizer = _signal(name, spec, chosen, demonstrations).to(device), None
+                if free := [parameter for parameter in signal.parameters() if parameter.requires_grad]:
+                    optimizer = Optimizer(signal.loss, [Weights(free)], signal, fixed_shapes=fixed_shapes)
                 self.add_module(name, signal)
                 self.add_module(f"{name}_optimizer", optimizer)
                 self.learned[name] = signal, optimizer, chosen.learning_rate
@@ -98,6 +117,8 @@ class Rewards(nn.Module):
     def update(self, columns: Columns, rows: Array, rng: np.random.Generator) -> None:
         """Takes one gradient step for each learned signal."""
         for signal, optimizer, learning_rate in self.learned.values():
+            if optimizer is None:  # A plug-in may be a fixed formula.
+                continue
             optimizer.step(signal.training_inputs(columns, rows, rng), learning_rate)
             statistics = optimizer.statistics()
             signal.updated(statistics)

@@ -11,27 +11,31 @@ from drillyard.config.load import Source
 from drillyard.config.names import suggestion
 from drillyard.errors import ConfigError
 from drillyard.training import start
-from drillyard.training.display import choose_display
+from drillyard.training.display import Summary, choose_display
+from drillyard.training.listeners import Callback
 from drillyard.training.start import Result
 
-__all__ = ["Result", "read_settings", "train"]
+__all__ = ["Result", "Summary", "read_settings", "train"]
 
-_KEYS = [*(key for section in SECTIONS.values() for key in section.model_fields), "deterministic", "debug"]
+_KEYS = [*(key for section in SECTIONS.values() for key in section.model_fields), "deterministic", "debug", "set"]
 _KEY_BY_FLAG = {flag_for(key).removeprefix("--").replace("-", "_"): key for key in _KEYS}
 
 
-def train(config: Source = None, **flags: Any) -> Result:
+def train(config: Source = None, *, callback: Callback | None = None, **flags: Any) -> Result:
     """Does what `drillyard train` does, and raises a `DrillyardError` where that would print one.
 
     `config` is a YAML file, or a mapping of the same shape. The flags are the command's, with underscores:
-    `train(env="3DBall", run_id="first", force=True)`.
+    `train(env="3DBall", run_id="first", force=True)`. `set` also takes a mapping from keys to values. `callback` is
+    given each `Summary`, and stops the run by returning True.
     """
+    if callback is not None and not callable(callback):
+        raise ConfigError(f"callback must be a function that takes a Summary, but is {callback!r}.")
     arguments = argparse.Namespace()
     for flag, value in flags.items():
         if flag not in _KEY_BY_FLAG:
             raise ConfigError(f"train() has no flag {flag!r}.{suggestion(flag, _KEY_BY_FLAG)}")
         setattr(arguments, _KEY_BY_FLAG[flag], _as_typed(value))
-    return start.train(read_settings(config, arguments), choose_display())
+    return start.train(read_settings(config, arguments), choose_display(), callback)
 
 
 def read_settings(config: Source, flags: argparse.Namespace) -> RunSettings:

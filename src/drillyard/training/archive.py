@@ -33,13 +33,14 @@ class Entry:
     events: EventFile | None = None
     exported: tuple[Best, bytes] | None = None
 
-    def best_model(self, latest: bytes) -> bytes:
-        """Until there is a score to go by, the latest model is the best guess."""
+    def models(self) -> tuple[bytes, bytes]:
+        """The latest model and the best. Until there is a score to go by, they are the same."""
+        latest = self.trainer.export()
         if (best := self.trainer.standing.best) is None:
-            return latest
+            return latest, latest
         if self.exported is None or self.exported[0] is not best:
             self.exported = best, self.trainer.export_snapshot(best.weights)
-        return self.exported[1]
+        return latest, self.exported[1]
 
     def best_status(self) -> dict[str, Any]:
         if (best := self.trainer.standing.best) is None:
@@ -82,11 +83,11 @@ class Archive:
         """
         faults: list[Exception] = []
         states: dict[str, dict[str, Any]] = {}
-        exports: dict[str, bytes] = {}
+        exports: dict[str, tuple[bytes, bytes]] = {}
         for name, entry in self.entries.items():
             try:
                 states[name] = _state(entry.trainer) | {"run": shared, "league": leagues.get(name)}
-                exports |= {name: entry.trainer.export()} if models else {}
+                exports |= {name: entry.models()} if models else {}
             except Exception as fault:
                 faults.append(fault)
                 if isinstance(fault, ModelError) and not entry.trainer.acts_soundly():
@@ -106,7 +107,7 @@ class Archive:
     def _write(
         self,
         states: Mapping[str, dict[str, Any]],
-        exports: Mapping[str, bytes],
+        exports: Mapping[str, tuple[bytes, bytes]],
         numbered: Collection[str],
         lessons: Mapping[str, int],
         timers: dict[str, Any],
@@ -118,9 +119,13 @@ class Archive:
             with Transaction() as files:
                 for name, state in states.items():
                     entry, league = self.entries[name], state["league"]
-                    entry.writer.write(files, state, exports.get(name), numbered=name in numbered)
+                    latest, best = exports.get(name, (None, None))
+                    entry.writer.write(files, state, latest, numbered=name in numbered)
+                    if best:
+                        files.write(entry.writer.best_path, best)
                     write_replay(files, entry.writer.folder, entry.trainer.learner)
-                    self.status[name] = entry.writer.status() | entry.best_status() | ({"elo": league["elo"]} if league else {})
+                    rating = {"elo": league["elo"]} if league else {}
+                    self.status[name] = entry.writer.status() | entry.best_status() | rating
                 files.write(run / "configuration.yaml", self._settings_text().encode())
                 files.write(run / STATUS, _as_json(self._status(lessons)))
                 files.write(run / "run_logs/timers.json", _as_json(timers))

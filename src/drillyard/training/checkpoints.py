@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from drillyard.config.names import folder_name
+from drillyard.config.names import BEST, folder_name
 from drillyard.errors import RunError
 from drillyard.training.files import Transaction
 from drillyard.training.folder import NEWEST, PREVIOUS, numbered_files
@@ -97,6 +97,7 @@ class CheckpointWriter:
     def __init__(self, run: Path, behavior: str, keep: int, resumed: Checkpoint | None) -> None:
         self.name, self.keep = folder_name(behavior), keep
         self.folder, self.model_path = run / self.name, model_path(run, behavior)
+        self.best_path = run / f"{self.name}{BEST}.onnx"
         self.history: list[dict[str, Any]] = resumed.state.get("history", []) if resumed else []
         self.kept = self.history  # what `history` becomes if the files that are being written take their places
         self.untrained: bool = resumed.state.get("untrained", False) if resumed else True  # No model is written yet.

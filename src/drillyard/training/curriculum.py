@@ -65,6 +65,11 @@ class Curriculum:
     def lesson(self, name: str) -> Lesson:
         return self.plans[name][self.lessons[name]]
 
+    @property
+    def finished(self) -> bool:
+        """Whether every parameter is in its last lesson."""
+        return all(self.lessons[name] == len(plan) - 1 for name, plan in self.plans.items())
+
     def message(self, name: str, player: int) -> Parameter:
         return as_message(name, self.lesson(name).value, player)
 

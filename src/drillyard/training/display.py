@@ -23,6 +23,17 @@ class Summary:
     tallies: Mapping[str, Tally]
     training: bool
 
+    @property
+    def values(self) -> dict[str, float]:
+        """By TensorBoard's tags."""
+        return {tag: tally.value for tag, tally in self.tallies.items()}
+
+    @property
+    def mean_return(self) -> float | None:
+        """Of the episodes that ended in the period, group reward included."""
+        parts = [self.tallies[tag].total for tag in (REWARD, GROUP_REWARD) if tag in self.tallies]
+        return sum(parts) / self.tallies[REWARD].count if parts else None
+
     def __str__(self) -> str:
         parts = [self.behavior, f"Step: {self.step}", f"Time Elapsed: {self.seconds:.3f} s"]
         if reward := self.tallies.get(REWARD):

@@ -14,7 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from drillyard.config import CheckpointSettings
-from drillyard.config.names import suggestion
+from drillyard.config.names import BEST, suggestion
 from drillyard.errors import RunError
 from drillyard.training.files import DRAFTS, replace
 
@@ -38,7 +38,8 @@ def run_files(run: Path) -> list[Path]:
     for folder in filter(Path.is_dir, run.glob("*")):
         own = [*numbered_files(folder, ".onnx"), *numbered_files(folder, ".pt")]
         own += [path for pattern in _OF_A_BEHAVIOR for path in folder.glob(pattern)]
-        files += [*run.glob(f"{glob.escape(folder.name)}.onnx"), *own] if own else []
+        models = [run / f"{folder.name}{kind}.onnx" for kind in ("", BEST)]
+        files += [*filter(Path.exists, models), *own] if own else []
     return files
 
 

@@ -6,6 +6,7 @@ import logging
 import re
 import shutil
 from collections.abc import Mapping, Sequence
+from dataclasses import replace as with_fields
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from torch import Tensor
 
 from drillyard.errors import RunError
 from drillyard.learners.learner import Learner
+from drillyard.specs import ActionSpec, BehaviorSpec
 from drillyard.training.checkpoints import Checkpoint
 from drillyard.training.files import plain_disk_errors, replace
 
@@ -114,6 +116,8 @@ def _reshaped(tensors: dict[str, Tensor], signals: Sequence[str]) -> dict[str, T
     for key, tensor in tensors.items():
         if key.endswith(".variance"):  # ML-Agents keeps the sum of squared deviations.
             tensor = tensor / tensors[key.removesuffix("variance") + "count"]
+        elif key.endswith(".count"):
+            tensor = tensor.expand(tensors[key.removesuffix("count") + "mean"].shape)
         elif (layer := re.fullmatch(r"(.*)\.layers\.\d+\.bias", key)) and key[:-4] + "weight" not in tensors:
             key = f"{layer[1]}.hyper.bias"  # A layer without weights has them generated from the goal.
         reshaped[key.replace("critic.body.", "critic.") if flat_critic else key] = tensor
@@ -136,21 +140,36 @@ def _fit_reward_module(name: str, tensors: dict[str, Tensor], own: Mapping[str, 
     tensors |= module
 
 
-def imported_weights(checkpoint: Checkpoint, learner: Learner, misfit: str) -> dict[str, Tensor]:
-    """Returns an ML-Agents checkpoint under the keys of the learner's `state_dict`. `misfit` opens an error."""
-    own, sizes = learner.state_dict(), list(learner.setup.spec.action_spec.discrete_branches)
+def _former_spec(tensors: Mapping[str, Tensor], branches: Sequence[int], learner: Learner) -> BehaviorSpec:
+    """What the weights tell of the game that they were trained on. They name no sensor, so the order has to do.
+
+    The length of each vector shows only in its normaliser or, if it is the only sensor, in the first layer.
+    """
+    sensors, first = list(learner.setup.spec.observation_specs), tensors.get("actor.body.layers.0.weight")
+    means = {int(key.split(".")[3]): len(mean) for key, mean in tensors.items() if re.match(r"actor\.norm.*mean", key)}
+    if means.keys() == {index for index, sensor in enumerate(sensors) if len(sensor.shape) == 1} != set():
+        sensors = [with_fields(s, shape=(means[i],)) if i in means else s for i, s in enumerate(sensors)]
+    elif [len(s.shape) for s in sensors] == [1] and first is not None and not any(".parts." in key for key in tensors):
+        sensors = [with_fields(sensors[0], shape=(first.shape[1],))]
+    return BehaviorSpec(tuple(sensors), ActionSpec(len(tensors.get("actor.mean.bias", ())), tuple(branches)))
+
+
+def imported_weights(checkpoint: Checkpoint, learner: Learner, misfit: str) -> tuple[dict[str, Tensor], BehaviorSpec]:
+    """Returns an ML-Agents checkpoint under the keys of the learner's `state_dict`, and the spec that it seems to have.
+
+    `misfit` opens an error.
+    """
+    own = learner.state_dict()
     try:
         tensors = _renamed(checkpoint.state)
         found = [len(tensor) for key, tensor in tensors.items() if re.fullmatch(BRANCH, key) and key.endswith("bias")]
         tensors = _reshaped(tensors, list(learner.rewards.settings))
     except (AttributeError, KeyError, TypeError, RuntimeError) as error:
         raise RunError(f"{misfit} it is not laid out as ML-Agents' are ({error!r}). Start a new run.") from error
-    if found != sizes:  # Joined, different branches can have the same shape.
-        raise RunError(f"{misfit} it has branches {found}, and the game {sizes}. Undo the change, or start a new run.")
     for name in learner.rewards.learned:
         _fit_reward_module(name, tensors, own, checkpoint.path)
     # ML-Agents does not save SAC's entropy coefficients.
-    return tensors | {key: own[key] for key in own.keys() & {"log_alpha"}}
+    return tensors | {key: own[key] for key in own.keys() & {"log_alpha"}}, _former_spec(tensors, found, learner)
 
 
 def _status(run: Path) -> Any:

@@ -33,7 +33,7 @@ class Reporter:
                 for trainer in self.trainers.values():
                     trainer.stats.add({key: np.array(values)}, method)
 
-    def summarise(self, trainer: Trainer, training: bool) -> None:
+    def summarise(self, trainer: Trainer, training: bool) -> Summary:
         """Ends a behavior's summary period, and files it under the multiple of `summary_freq` that it has passed."""
         step = trainer.step - trainer.step % trainer.settings.summary_freq
         lessons = {f"Environment/Lesson Number/{name}": lesson for name, lesson in self.curriculum.lessons.items()}
@@ -41,4 +41,6 @@ class Reporter:
         tallies = trainer.stats.take()
         self.timers.gauge(trainer.name, tallies)
         self.archive.summarise(trainer.name, step, tallies)
-        self.display.summary(Summary(trainer.name, step, self.timers.elapsed, tallies, training))
+        summary = Summary(trainer.name, step, self.timers.elapsed, tallies, training)
+        self.display.summary(summary)
+        return summary

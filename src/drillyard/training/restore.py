@@ -6,11 +6,14 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from drillyard.config import NetworkSettings
 from drillyard.errors import RunError
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
+from drillyard.training.changes import Change
 from drillyard.training.checkpoints import Checkpoint
 from drillyard.training.mlagents import imported_weights
 from drillyard.training.trainer import Trainer
+from drillyard.training.transplant import transplant
 
 logger = logging.getLogger(__name__)
 
@@ -48,24 +51,53 @@ def _difference(key: str, saved: dict[str, Tensor], own: dict[str, Tensor]) -> s
     return f"{key} is {there} there and {here} here"
 
 
+def _carried_over(
+    trainer: Trainer, checkpoint: Checkpoint, saved: dict[str, Tensor], change: Change
+) -> dict[str, Tensor]:
+    network = NetworkSettings(
+        **checkpoint.state.get("network_settings", trainer.settings.network_settings.model_dump())
+    )
+    try:
+        return transplant(saved, network, change, trainer.learner)
+    except (KeyError, IndexError, RuntimeError) as error:
+        raise RunError(
+            f"The checkpoint {checkpoint.path} does not fit {trainer.name}. {_advice(checkpoint)}"
+        ) from error
+
+
+def _advice(checkpoint: Checkpoint) -> str:
+    advice = "Use the network_settings that it was trained with (see its configuration.yaml), or start a new run."
+    if checkpoint.from_mlagents:
+        advice += (
+            " If the sensors have changed: ML-Agents does not save their names, so first --resume the run for a moment "
+            "in the game as it was, and then --initialize-from it."
+        )
+    return advice
+
+
 def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
-    """The actor must fit exactly. So must the critics of a resumed run; a new run can start those afresh."""
+    """A resumed run must fit exactly. A new one may have other sensors and actions, and start its critics afresh."""
     misfit = f"The checkpoint {checkpoint.path} does not fit {trainer.name}:"
     own = trainer.learner.state_dict()
     if checkpoint.from_mlagents:
-        saved = imported_weights(checkpoint, trainer.learner, misfit)
+        saved, spec = imported_weights(checkpoint, trainer.learner, misfit)
     else:
-        saved = checkpoint.state["learner"]
-        if (old := shape_of(saved_spec(checkpoint.state["spec"]))) != (new := shape_of(trainer.setup.spec)):
-            raise RunError(f"{misfit} it has {old}, and the game has {new}. Undo the change, or start a new run.")
+        saved, spec = checkpoint.state["learner"], saved_spec(checkpoint.state["spec"])
+    if change := Change(spec, trainer.setup.spec):
+        if resume:
+            old, new = shape_of(spec), shape_of(trainer.setup.spec)
+            if old == new:
+                old, new = (f"the sensors {[s.name for s in one.observation_specs]}" for one in (spec, change.new))
+            raise RunError(
+                f"{misfit} it has {old}, and the game has {new}. Undo the change, or keep what it has learned: use "
+                "--initialize-from with this run's id in place of --resume, and a new --run-id."
+            )
+        saved = _carried_over(trainer, checkpoint, saved, change)
 
     fitting = {key for key in own.keys() & saved.keys() if own[key].shape == saved[key].shape}
     differing = sorted((own.keys() | saved.keys()) - fitting)
     if key := next((key for key in differing if _part(key) == "actor"), None):
-        raise RunError(
-            f"{misfit} {_difference(key, saved, own)}. Use the sensors, actions and network_settings that it was "
-            "trained with (see its configuration.yaml), or start a new run."
-        )
+        raise RunError(f"{misfit} {_difference(key, saved, own)}. {_advice(checkpoint)}")
     added = [key for key in differing if key in own and _part(key) not in OPTIONAL_PARTS and "optimizer" not in key]
     if trainer.inference:
         added = []
@@ -86,5 +118,9 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
         trainer.recent_returns = np.array([] if trainer.inference else checkpoint.state.get("returns", []))
         for rng, state in zip((trainer.rng, trainer.setup.rng), checkpoint.state.get("random", ()), strict=False):
             rng.bit_generator.state = state
+        if not checkpoint.from_mlagents:
+            trainer.standing.load_state_dict(checkpoint.state["standing"])
     how = f"goes on at step {trainer.step}" if resume else "starts"
     logger.info("%s %s from %s.", trainer.name, how, checkpoint.path)
+    if change:  # As a warning, it also reaches a Python caller who has not set up logging.
+        logger.warning("%s", "\n  ".join([f"{trainer.name} has changed since then:", *change.describe()]))

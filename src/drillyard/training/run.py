@@ -23,9 +23,11 @@ from drillyard.training.files import BusyError
 from drillyard.training.folder import RunFolder
 from drillyard.training.interrupts import Interrupts
 from drillyard.training.league import League
+from drillyard.training.listeners import Listeners
 from drillyard.training.origins import Origins
 from drillyard.training.reporter import Reporter
 from drillyard.training.side import Side
+from drillyard.training.standing import Reason, Situation
 from drillyard.training.timers import Timers
 from drillyard.training.trainer import Trainer
 from drillyard.training.watchdog import PATROL_SECONDS, Watchdog
@@ -34,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 class Run:
-    """What it learns depends on the seed and the game alone. The clock only decides when to save and to warn."""
+    """What it learns depends on the seed and the game alone. The clock only decides when to save, warn and give up."""
 
     def __init__(
         self,
@@ -44,7 +46,9 @@ class Run:
         pool: Pool,
         display: Display,
         interrupts: Interrupts,
+        listeners: Listeners,
     ) -> None:
+        self.listeners = listeners
         self.settings, self.folder, self.origins = settings, folder, origins
         self.pool, self.display, self.interrupts = pool, display, interrupts
         self.inference = settings.checkpoint_settings.inference
@@ -63,23 +67,26 @@ class Run:
         self.first_serial = origins.first_serial
         self.saved: set[str] = set()  # the behaviors that this process has saved
         self.over = False
+        self.reason: Reason = "max_steps"  # why the run ended, or else the last behavior to finish
+        self.cut_short, self.stop_at = False, math.inf
         self.chores_at, self.save_at, self.wait_until = 0.0, math.inf, math.inf  # on the monotonic clock
 
     def train(self) -> None:
-        """Runs until every behavior is past `max_steps`. However it ends, a run that has taken a step is saved."""
+        """Runs until every behavior has finished. However it ends, a run that has taken a step is saved."""
         try:
             try:
                 self._play()
             finally:
                 self.interrupts.ignore()
         except KeyboardInterrupt:
-            self.interrupts.requested = True
+            self.interrupts.requested, self.reason = True, "interrupt"
             if not self.trainers:
                 raise
         except EditorGoneError as error:
             if not self.trainers:
                 raise
             logger.info("%s", error)
+            self.reason = "editor"
         except BaseException as error:
             self._close(error)
             raise
@@ -112,6 +119,8 @@ class Run:
         with self.interrupts.held():
             side = self.behaviors.meet(key, spec, first, player)
         self.timers.lap("starting")
+        if minutes := self.settings.checkpoint_settings.max_minutes:
+            self.stop_at = min(self.stop_at, time.monotonic() + 60 * minutes)
         return side
 
     def _tell(self, player: Player, parameters: Iterable[str]) -> None:
@@ -126,7 +135,11 @@ class Run:
             return trainer.step // interval > before // interval
 
         with self.interrupts.held():
-            episodes = trainer.advance()
+            roster = self.league.rosters.get(trainer.name)
+            situation = Situation(
+                self.curriculum.lessons, self.curriculum.finished, roster.latest.elo if roster else None
+            )
+            episodes = trainer.advance(situation)
             reset = self.league.advance(trainer, episodes) | self._teach(trainer, episodes)
         if training:
             reset |= self.watchdog.stalled(trainer, rows, trainer.step - before)
@@ -136,12 +149,22 @@ class Run:
         if trainer.name not in self.saved and trainer.step > before:  # From here on a kill can be resumed.
             self._save(models=False)
         if passed(trainer.settings.summary_freq):
-            self.reporter.summarise(trainer, training)
+            if self.listeners.hear(self.reporter.summarise(trainer, training)):
+                self._cut_short("callback", "the callback asked for it")
             self.watchdog.audit()
+        if training and not trainer.training and not self.cut_short:
+            self.reason = trainer.standing.verdict or "max_steps"
+            if trainer.standing.verdict:
+                logger.info("%s stops at step %d: %s", trainer.name, trainer.step, trainer.standing.explain())
         if not trainer.training:
             self.over = self._is_over()
         elif passed(trainer.settings.checkpoint_interval):
             self._save(numbered=[trainer.name])
+
+    def _cut_short(self, reason: Reason, why: str) -> None:
+        if not self.cut_short:
+            logger.info("The run stops, since %s. --resume goes on with it.", why)
+            self.reason, self.cut_short, self.over = reason, True, True
 
     def _teach(self, trainer: Trainer, episodes: Episodes) -> bool:
         """Moves on to the lessons that a behavior has earned. Returns whether the game must be reset."""
@@ -159,11 +182,15 @@ class Run:
         self.chores_at = now + PATROL_SECONDS
         self.interrupts.check()
         self.watchdog.patrol()
+        if now > self.stop_at and not self.over:
+            self._cut_short("time", "--max-minutes have passed")
         self.over = self._is_over()
         if now > self.save_at and not self.over:
             self._save()
 
     def _is_over(self) -> bool:
+        if self.cut_short:
+            return True
         if self.inference or not self.trainers or any(trainer.training for trainer in self.trainers.values()):
             return False
         # A resumed behavior may come late, as it did before. It may also have been taken out of the game.
@@ -206,6 +233,9 @@ class Run:
                 self._save(numbered=self.trainers)
                 for entry in self.archive.entries.values():
                     logger.info("Saved %s at step %d.", entry.writer.model_path, entry.trainer.step)
+                    if best := (standing := entry.trainer.standing).best:
+                        message = "Saved %s from step %d, where the %s was %.3f."
+                        logger.info(message, entry.writer.best_path, best.step, standing.measure, best.score)
             elif self.folder.replacing and not fault:
                 logger.info("No step was taken, so the run in %s stays as it was.", self.folder.path)
         except DrillyardError as error:

@@ -3,13 +3,11 @@
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from drillyard.config import NetworkSettings
 from drillyard.config.names import suggestion
 from drillyard.errors import RunError
-from drillyard.export.actor import VERIFIED_ROWS, export_actor
-from drillyard.nets.actor import Actor
+from drillyard.export.actor import VERIFIED_ROWS, export_weights
 from drillyard.training.checkpoints import Checkpoint, read_checkpoint, read_newest, read_run
 from drillyard.training.files import Transaction
 from drillyard.training.folder import NEWEST, PREVIOUS
@@ -25,14 +23,11 @@ def model_of(checkpoint: Checkpoint) -> bytes:
         )
     try:
         spec, network = saved_spec(state["spec"]), NetworkSettings.model_validate(state["network_settings"])
-        with torch.random.fork_rng([]):
-            actor = Actor(spec, network, squashed=state["trainer_type"] == "sac")
-        weights = {key.removeprefix("actor."): v for key, v in state["learner"].items() if key.startswith("actor.")}
-        actor.load_state_dict(weights)
+        rng = np.random.default_rng(0)
+        seen = [rng.random((VERIFIED_ROWS, *sensor.shape), np.float32) for sensor in spec.observation_specs]
+        return export_weights(spec, network, state["learner"], seen, **state["export"])
     except (KeyError, TypeError, ValueError, RuntimeError) as error:
         raise RunError(f"{checkpoint.path} does not match its own description. Use another checkpoint.") from error
-    rng = np.random.default_rng(0)
-    return export_actor(actor, [rng.random((VERIFIED_ROWS, *s.shape), np.float32) for s in spec.observation_specs])
 
 
 def _find(source: Path) -> dict[Path, Checkpoint]:

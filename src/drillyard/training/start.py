@@ -18,9 +18,12 @@ from drillyard.training.curriculum import with_seeds
 from drillyard.training.display import Display
 from drillyard.training.folder import RunFolder
 from drillyard.training.interrupts import Interrupts
+from drillyard.training.listeners import Callback, Listeners
 
 if TYPE_CHECKING:
+    from drillyard.training.archive import Entry
     from drillyard.training.origins import Origins
+    from drillyard.training.standing import Reason
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +33,10 @@ class BehaviorResult:
     steps: int
     mean_return: float | None  # of the last 100 episodes, group reward included
     model: Path
+    best_model: Path
+    best_score: float | None  # the highest of those means, or with self-play the highest Elo
+    best_step: int | None
+    reason: "Reason"  # why its training ended
 
 
 @dataclass(frozen=True)
@@ -38,9 +45,10 @@ class Result:
     seed: int
     behaviors: dict[str, BehaviorResult]
     interrupted: bool  # by Ctrl-C, SIGTERM or a closing console
+    reason: "Reason"  # why the run ended
 
 
-def train(settings: RunSettings, display: Display) -> Result:
+def train(settings: RunSettings, display: Display, callback: Callback | None = None) -> Result:
     """Raises `KeyboardInterrupt` only if that came before any behavior had appeared."""
     _check_inputs(settings)
     interrupts = Interrupts()
@@ -54,6 +62,9 @@ def train(settings: RunSettings, display: Display) -> Result:
         seed = settings.env_settings.seed
         logger.info("Run %s, seed %d.", folder.path, seed)
 
+        listeners = Listeners(callback)
+        stack.callback(listeners.close)
+        listeners.open(settings.stats_writers, folder.path)
         first_seed = seed + (origins.first_serial if origins else 0)
         with interrupts.held():
             opener = partial(launch, settings, first_seed, folder.logs)
@@ -63,13 +74,18 @@ def train(settings: RunSettings, display: Display) -> Result:
             from drillyard.training.run import Run
 
         origins = origins or _read_origins(settings, folder, interrupts)
-        run = Run(settings, folder, origins, pool, display, interrupts)
+        run = Run(settings, folder, origins, pool, display, interrupts, listeners)
         run.train()
-    behaviors = {
-        name: BehaviorResult(entry.trainer.step, entry.trainer.recent_return, entry.writer.model_path)
-        for name, entry in run.archive.entries.items()
-    }
-    return Result(folder.path, seed, behaviors, interrupts.requested)
+    behaviors = {name: _outcome(entry, run.reason) for name, entry in run.archive.entries.items()}
+    return Result(folder.path, seed, behaviors, interrupts.requested, run.reason)
+
+
+def _outcome(entry: "Entry", reason: "Reason") -> BehaviorResult:
+    trainer, writer, best = entry.trainer, entry.writer, entry.trainer.standing.best
+    if not (trainer.training or trainer.inference):
+        reason = trainer.standing.verdict or "max_steps"
+    score, step = (best.score, best.step) if best else (None, None)
+    return BehaviorResult(trainer.step, trainer.recent_return, writer.model_path, writer.best_path, score, step, reason)
 
 
 def launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: int) -> Environment:

@@ -7,24 +7,33 @@ from typing import Any
 import numpy as np
 import torch
 
+from drillyard.config import plugins
+from drillyard.config.obstacles import value_output_lack
 from drillyard.envs.side_channels import StatsAggregationMethod
-from drillyard.errors import RunError
+from drillyard.errors import ConfigError, RunError
 from drillyard.experience.chunk import Chunk
 from drillyard.experience.recorder import Episodes, Recorder
-from drillyard.export.actor import export_actor, propose
+from drillyard.export.actor import export_actor, export_weights, propose
 from drillyard.learners.learner import Learner, Setup, fork
 from drillyard.learners.poca import Poca
 from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
 from drillyard.policy import ActorPolicy
 from drillyard.steps import Array, as_floats
+from drillyard.training.standing import RECENT_EPISODES, Situation, Standing
 from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
 
 logger = logging.getLogger(__name__)
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": Ppo, "poca": Poca, "sac": Sac}
 MOST_UNLINKED = 512  # Rows. Linking costs about the same for any number up to this.
-RECENT_EPISODES = 100
+
+
+def _learner(setup: Setup) -> Learner:
+    if chosen := setup.settings.learner:
+        learner: Learner = plugins.make("learners", chosen.type, chosen.options, setup)
+        return learner
+    return LEARNERS[setup.settings.trainer_type](setup)
 
 
 class Trainer:
@@ -37,9 +46,12 @@ class Trainer:
         self.minds_groups = self.settings.trainer_type == "poca" or inference  # or has warned that it does not
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(setup.rng.integers(2**63)))
-            self.learner = LEARNERS[self.settings.trainer_type](setup)
+            self.learner = _learner(setup)
         self.rng = fork(setup.rng)
         self.policy = self.new_policy()
+        self.acting_weights = self.policy.actor.state_dict(prefix="actor.")  # They change in place.
+        self.export_options = {"squashed": self.learner.actor.squashed, "strength": self._value_strength()}
+        self.standing = Standing(self.settings.early_stopping, self._snapshot)
         groups = self.settings.trainer_type == "poca" or self.settings.self_play is not None
         self.recorder = Recorder(self.settings.time_horizon, self.learner.sequence_length, groups=groups)
         # Updates, summaries and lessons fall due only at a linking, so it must come much more often than they do.
@@ -48,25 +60,37 @@ class Trainer:
         self.background = ThreadPoolExecutor(1, "learner") if self.settings.threaded else None
         self.job: Future[None] | None = None
 
+    def _value_strength(self) -> Any:
+        """The extrinsic signal's strength, if models are to have the value output."""
+        if self.inference or not (self.settings.value_output and (signal := self.settings.reward_signals.extrinsic)):
+            return None
+        if lack := value_output_lack(self.settings):  # `auto` may have chosen poca only now.
+            raise ConfigError(f"{self.name}: value_output {lack}")
+        if not isinstance(self.learner, Ppo | Sac):
+            raise ConfigError(f"{self.name}: value_output needs a learner that is a subclass of Ppo or Sac.")
+        return signal.strength
+
     def new_policy(self) -> ActorPolicy:
         return ActorPolicy(self.learner.actor, self.rng, deterministic=self.settings.network_settings.deterministic)
 
     @property
     def training(self) -> bool:
-        return not self.inference and self.step <= self.settings.max_steps
+        return not self.inference and self.step <= self.settings.max_steps and not self.standing.verdict
 
     @property
     def recent_return(self) -> float | None:
         return float(self.recent_returns.mean()) if len(self.recent_returns) else None
 
-    def advance(self) -> Episodes:
+    def advance(self, situation: Situation | None = None) -> Episodes:
         """Links what has been recorded, learns if there is enough of it, and returns the episodes that ended."""
         progress, training = self.recorder.link(), self.training
         self.step += progress.steps
         self._report(progress.episodes)
+        if training:
+            self.standing.note(self.step, len(progress.episodes), self.recent_return, situation or Situation())
         if self.job and self.job.done():
             self._collect_job()
-        if not training:
+        if not training or self.standing.verdict:
             if self.recorder.finished:
                 self.recorder.take()
             return progress.episodes
@@ -108,7 +132,7 @@ class Trainer:
         learned = self.learner.actor_weights.flat[: len(self.policy.weights.flat)]
         if not learned.sum().isfinite():
             raise self.diverged()
-        self.policy.weights.flat.copy_(learned)
+        self.policy.load(learned)
 
     def diverged(self) -> RunError:
         return RunError(
@@ -118,10 +142,23 @@ class Trainer:
 
     def adopt_loaded_weights(self) -> None:
         self._publish()
-        self.policy.actor.normalizer.follow(self.learner.actor.normalizer)
+        self.policy.actor.load_state_dict(self.learner.actor.state_dict())  # for its buffers
 
     def export(self) -> bytes:
+        if self.export_options["strength"]:
+            return self.export_snapshot(self._snapshot())
         return export_actor(self.policy.actor, self.seen)
+
+    def _snapshot(self) -> dict[str, torch.Tensor]:
+        """All that a model is made from. Only the value output makes this wait for the learner."""
+        if self.export_options["strength"]:
+            return {key: tensor for key, tensor in self.state_dict()["learner"].items() if "optimizer" not in key}
+        return {key: tensor.clone() for key, tensor in self.acting_weights.items()}
+
+    def export_snapshot(self, weights: dict[str, torch.Tensor]) -> bytes:
+        """One from before a resume turned `value_output` on has no critic."""
+        options = self.export_options | ({"strength": None} if weights.keys() == self.acting_weights.keys() else {})
+        return export_weights(self.setup.spec, self.settings.network_settings, weights, self.seen, **options)
 
     def acts_soundly(self) -> bool:
         """Weights can be finite, and yet so large that what they compute is not."""
@@ -140,7 +177,7 @@ class Trainer:
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise self.diverged()
         random = [rng.bit_generator.state for rng in (self.rng, self.setup.rng)]
-        return {"step": self.step, "learner": tensors, "random": random}
+        return {"step": self.step, "learner": tensors, "random": random, "standing": self.standing.state_dict()}
 
     def close(self) -> None:
         if self.background:

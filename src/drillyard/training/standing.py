@@ -1,0 +1,81 @@
+"""How well a behavior has done so far: its best weights, and whether it has earned an early stop."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from torch import Tensor
+
+from drillyard.config import StoppingSettings
+
+RECENT_EPISODES = 100
+
+Verdict: TypeAlias = Literal["target", "plateau"]
+Reason: TypeAlias = Literal["max_steps", "target", "plateau", "time", "callback", "interrupt", "editor"]
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What a run knows that makes returns comparable, or not."""
+
+    lessons: Mapping[str, int] = field(default_factory=dict)
+    last_lessons: bool = True
+    elo: float | None = None  # Under self-play it is the score, since returns stay level while both sides improve.
+
+
+@dataclass(frozen=True)
+class Best:
+    step: int
+    score: float
+    weights: dict[str, Tensor]  # under the learner's keys
+
+
+class Standing:
+    """Scores count only among the same lessons, and only once a whole window of episodes has ended in them."""
+
+    def __init__(self, rules: StoppingSettings | None, snapshot: Callable[[], dict[str, Tensor]]) -> None:
+        self.rules, self.snapshot = rules or StoppingSettings(), snapshot
+        self.verdict: Verdict | None = None
+        self._begin({"lessons": {}, "rated": False})
+
+    def _begin(self, terms: dict[str, Any]) -> None:
+        self.terms, self.episodes = terms, 0
+        self.best: Best | None = None
+        self.gain: tuple[int, float] | None = None  # the step and score of the last rise by more than `min_gain`
+
+    def note(self, step: int, episodes: int, recent_return: float | None, situation: Situation) -> None:
+        """Call it before an update, while the weights are those that earned the score."""
+        if (terms := {"lessons": dict(situation.lessons), "rated": situation.elo is not None}) != self.terms:
+            self._begin(terms)
+        self.episodes += episodes
+        score, rules = recent_return if situation.elo is None else situation.elo, self.rules
+        if score is None or self.episodes < RECENT_EPISODES:
+            return
+        if self.best is None or score > self.best.score:
+            self.best = Best(step, score, self.snapshot())
+        if self.gain is None or score > self.gain[1] + rules.min_gain:
+            self.gain = step, score
+        if situation.last_lessons:
+            target = rules.target_reward if situation.elo is None else rules.target_elo
+            if target is not None and score >= target:
+                self.verdict = "target"
+            elif rules.plateau_steps and step - self.gain[0] >= rules.plateau_steps:
+                self.verdict = "plateau"
+
+    @property
+    def measure(self) -> str:
+        return "Elo" if self.terms["rated"] else "mean return"
+
+    def explain(self) -> str:
+        if self.verdict == "target":
+            return f"its {self.measure} has reached the target."
+        return f"its {self.measure} has not risen for {self.rules.plateau_steps} steps."
+
+    def state_dict(self) -> dict[str, Any]:
+        """The verdict is left out: a resumed run reaches its own, by the rules that it is given."""
+        best = vars(self.best) if self.best else None
+        return {"terms": self.terms, "episodes": self.episodes, "best": best, "gain": self.gain}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self.terms, self.episodes, self.gain = state["terms"], state["episodes"], state["gain"]
+        self.best = Best(**state["best"]) if state["best"] else None
