@@ -1,6 +1,7 @@
 """Acting with an actor that is still being trained, or with a snapshot of one."""
 
 import copy
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -15,6 +16,7 @@ from drillyard.nets.optimizer import Weights
 from drillyard.steps import Actions, Array, Steps
 
 EXAMPLE_ROWS = 3
+LASTING = 300  # decisions of a batch
 
 
 class ActorPolicy:
@@ -31,13 +33,24 @@ class ActorPolicy:
         self.memory_size = actor.memory_size
         self.action_spec = actor.spec.action_spec
         self.outputs: list[str] = []
-        example = self._inputs(
+        self.example = self._inputs(
             [np.zeros((EXAMPLE_ROWS, *sensor.shape), sensor.dtype) for sensor in actor.spec.observation_specs],
             np.ones((EXAMPLE_ROWS, self.action_spec.mask_size), bool),
             np.zeros((EXAMPLE_ROWS, self.memory_size), np.float32),
         )
-        self.program = Program(self._decide, [*self.actor.parameters(), *self.actor.buffers()], example, batched=True)
-        self.no_rows = [result[:0] for result in self.program(example)]
+        self.program = self.following = self._program(self.actor.parameters())
+        self.no_rows = [result[:0] for result in self.program(self.example)]
+        self.acts = 0  # with the present weights
+
+    def _program(self, changing: Iterable[Tensor]) -> Program:
+        return Program(self._decide, [*changing, *self.actor.buffers()], self.example, batched=True)
+
+    def load(self, flat: Tensor) -> None:
+        """Takes new weights. Its normaliser can be changed in place."""
+        if not torch.equal(flat := flat.cpu(), self.weights.flat):
+            self.weights.flat.copy_(flat)
+            # ONNX Runtime is faster with constant weights, which pays for a new program if they last as the old did.
+            self.program, self.acts = self._program(()) if self.acts >= LASTING else self.following, 0
 
     def _inputs(self, obs: list[Array] | tuple[Array, ...], allowed: Array, memory: Array) -> dict[str, Array]:
         inputs = sensor_columns(obs)
@@ -67,7 +80,7 @@ class ActorPolicy:
         return list(results.values())
 
     def act(self, steps: Steps, memory: Array) -> Decision:
-        count = len(memory)
+        count, self.acts = len(memory), self.acts + 1
         results = self.program(self._inputs(steps.obs, steps.allowed, memory)) if count else self.no_rows
         notes = dict(zip(self.outputs, results, strict=True))
         if "sent" not in notes:
