@@ -209,7 +209,7 @@ def test_force_keeps_the_old_run_aside_until_the_next_and_leaves_a_users_files(t
     assert (aside / "Dot.onnx").read_bytes() == model
     assert {name for name in trained.files() if name.startswith("Dot")} == {"Dot/best.pt"}
     trained.train(force=True)
-    assert [path.name for path in aside.glob("*.onnx")] == ["Spot.onnx"]
+    assert {path.name for path in aside.glob("*.onnx")} == {"Spot.onnx", "Spot-best.onnx"}
     trained.train(MORE, resume=True)
     assert own < trained.files()
 

@@ -47,7 +47,7 @@ class Origins:
     def shared(self) -> dict[str, Any]:
         """What belongs to the resumed run as a whole. Every behavior's checkpoint has a copy."""
         copies = [checkpoint.state["run"] for checkpoint in self.newest.values() if self.resuming]
-        fresh = {"saves": 0, "seed": None, "lessons": {}, "team": None}
+        fresh: dict[str, Any] = {"saves": 0, "seed": None, "lessons": {}, "team": None}
         return max(copies, key=lambda copy: copy["saves"], default=fresh)
 
     @property
