@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -191,6 +192,14 @@ def test_the_python_call_works_from_another_thread(bench):
 def test_the_python_call_names_a_mistyped_flag():
     with pytest.raises(ConfigError, match="no flag 'runid'. Did you mean 'run_id'"):  # noqa: RUF043
         drillyard.train(runid="first")
+
+
+@pytest.mark.slow
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
+    monkeypatch.chdir(tmp_path)
+    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
+    assert names["result"].behaviors["Basic"].mean_return > 0.9
 
 
 def test_naming_the_python_calls_does_not_import_torch():
