@@ -130,7 +130,7 @@ def uneven(academy):
 
 
 class Pointer(Agent):
-    """Earns 1 for choosing the side that it sees. With `more`, it has a sensor of noise and a choice that never pays."""
+    """Earns 1 for choosing the side that it sees. `more` adds a sensor of noise and a choice that never pays."""
 
     requester = DecisionRequester(1)
 

@@ -194,11 +194,11 @@ def test_a_writer_that_fails_does_not_end_the_run(bench, caplog):
 
 def test_the_value_output_is_the_return_that_is_left(bench):
     """Each of an episode's five decisions pays 10, and the first entry of the observation counts them."""
-    hyperparameters = {"learning_rate": 0.02, "normalize_values": True, "lambd": 1}
+    hyperparameters = {"learning_rate": 0.02, "normalize_values": True, "lambd": 1, "num_epoch": 10}
     signals = {"extrinsic": {"gamma": 1, "strength": 0.1}}
     settings = {"value_output": True, "hyperparameters": hyperparameters, "reward_signals": signals, "max_steps": 3000}
     result = bench.train(settings, {"environment_parameters": {"level": 10}}, seed=1).behaviors["Dot"]
-    obs = np.array([[step / 5, 0.5] for step in range(5)], np.float32)
+    obs = np.array([[step / 5, 0.5] for step in range(1, 6)], np.float32)
     assert outputs(result.model, [obs], "value_estimate")[0].ravel() == pytest.approx([50, 40, 30, 20, 10], abs=2)
     assert outputs(result.best_model, [obs], "value_estimate")[0].shape == (5, 1)
 

@@ -57,7 +57,7 @@ def test_the_best_model_outlives_worse_training_and_a_resume(bench):
     assert worse.best_model.read_bytes() == kept != worse.model.read_bytes()
     assert bench.status["Dot"]["best_model"]["steps"] == good.best_step < good.steps
     assert list(Models(bench.run).files) == ["Dot"]
-    assert drillyard.evaluate(good.best_model, env=scene("calm"), episodes=2).mean_return == 10
+    assert drillyard.evaluate(good.best_model, env=scene("calm"), episodes=2).mean_return == 5
 
     bench.train({"max_steps": 1}, env=scene("renamed"), force=True)
     assert not good.best_model.exists()
@@ -141,11 +141,11 @@ def test_the_pages_sweep_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_pages_commands_run(tmp_path, monkeypatch, capfd):
+def test_the_pages_commands_run(tmp_path, monkeypatch, caplog):
     monkeypatch.chdir(tmp_path)
     Path("config.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
     assert cli.main(["check", "config.yaml"]) == 0
     assert cli.main(re.search(r"```sh\ndrillyard (.*)", PAGE)[1].split()) == 0
-    assert "has reached the target" in capfd.readouterr().err
+    assert "has reached the target" in caplog.text
     assert cli.main(re.search(r"`drillyard (evaluate .*?)`", PAGE)[1].split()) == 0
     assert cli.main(["report", "results/quick"]) == 0

@@ -10,6 +10,7 @@ from runs import scene
 from shapes import CAMERA, ENTITIES, GOAL, HYBRID, MEMORY, feed, make_trainer, random_steps
 
 import drillyard
+from drillyard.config import plugins
 from drillyard.errors import RunError
 from drillyard.experience.tape import sensor_columns
 from drillyard.export.actor import propose
@@ -159,12 +160,24 @@ def test_what_was_kept_is_said():
     old = BehaviorSpec((RAYS, GRID, vector(3)), HYBRID)
     assert Change(old, BehaviorSpec((CAMERA, RAYS, vector(5)), ActionSpec(1, (4, 2)))).describe() == [
         "camera [3, 36, 40]: new, and has no effect yet.",
-        "Rays [4]: kept 4 inputs.",
-        "VectorSensor_size5 [5]: kept 3 inputs, 2 new, from VectorSensor_size3 [3].",
+        "Rays [4]: 4 kept.",
+        "VectorSensor_size5 [5]: 3 kept, 2 new, from VectorSensor_size3 [3].",
         "grid [2, 5, 5]: dropped, so the policy may act differently.",
-        "Continuous actions: kept 1 actions, 1 dropped.",
-        "Branches [4, 2]: kept 5 choices, 1 new.",
+        "Continuous actions: 1 kept, 1 dropped.",
+        "Branches [4, 2]: 5 kept, 1 new.",
     ]
+
+
+def test_a_plug_in_encoder_is_kept_unless_its_own_sensor_changes(monkeypatch, caplog):
+    monkeypatch.setitem(plugins._registered["encoders"], "dense", lambda sensor, _: torch.nn.Linear(sensor.shape[0], 3))
+    network, rays = {"encoders": {"all_vectors": "dense"}}, torch.rand(ROWS, 4)
+    old, new = trainer_for([RAYS], HYBRID, network), trainer_for([vector(2), RAYS], HYBRID, network)
+    restore(new, checkpoint_of(old), resume=False)
+    close(proposal(new, [torch.rand(ROWS, 2), rays]).logits, proposal(old, [rays]).logits)
+    restore(trainer_for([vector(3), RAYS], HYBRID, network), checkpoint_of(new), resume=False)
+    assert "VectorSensor_size2 [2]: dropped" in caplog.text
+    with pytest.raises(RunError, match="network_settings that it was trained with"):
+        restore(trainer_for([vector(2), RAYS], HYBRID), checkpoint_of(old), resume=False)
 
 
 def test_a_removed_sensor_counts_as_its_mean():

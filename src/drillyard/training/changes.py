@@ -1,7 +1,7 @@
 """How a behavior's sensors and actions have changed since a checkpoint was saved."""
 
 import re
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,6 +45,10 @@ def entry_places(old: ObservationSpec, new: ObservationSpec) -> Array:
     return np.where(frame < 0, NEW, shifted(places(width, new.shape[0] // now), frame * width)).ravel()
 
 
+def _alike(old: ObservationSpec, new: ObservationSpec) -> bool:
+    return old.shape == new.shape and np.array_equal(where := entry_places(old, new), np.arange(len(where)))
+
+
 def _title(sensor: ObservationSpec, index: int) -> str:
     return f"{sensor.name or f'sensor {index}'} {list(sensor.shape)}"
 
@@ -53,6 +57,7 @@ def _title(sensor: ObservationSpec, index: int) -> str:
 class Change:
     old: BehaviorSpec
     new: BehaviorSpec
+    rigid: Collection[int] = ()  # new sensors with plug-in encoders, whose weights cannot be traced to their inputs
 
     @cached_property
     def sources(self) -> dict[int, int]:
@@ -66,7 +71,8 @@ class Change:
         for likeness in likenesses:
             for index, sensor in enumerate(self.new.observation_specs):
                 for source, old in enumerate(self.old.observation_specs):
-                    if index not in found and source not in found.values() and likeness(old) == likeness(sensor):
+                    free = index not in found and source not in found.values()
+                    if free and likeness(old) == likeness(sensor) and (index not in self.rigid or _alike(old, sensor)):
                         found[index] = source
         return found
 
@@ -91,7 +97,7 @@ class Change:
             return True
         if any(self.sources.get(index) != index for index in range(len(new))):
             return True
-        return any((self.entries(index) != np.arange(len(self.entries(index)))).any() for index in self.sources)
+        return not all(map(_alike, self.old.observation_specs, self.new.observation_specs))
 
     def describe(self) -> list[str]:
         lines, old = [], self.old.observation_specs
@@ -104,20 +110,18 @@ class Change:
             same = (old[source].name, old[source].shape) == (sensor.name, sensor.shape)
             was = "" if same else f", from {_title(old[source], source)}"
             count = old[source].shape[len(sensor.shape) == 2]
-            lines.append(f"{_title(sensor, index)}: {_tally(self.entries(index), count, 'inputs')}{was}.")
+            lines.append(f"{_title(sensor, index)}: {_tally(self.entries(index), count)}{was}.")
         gone = [_title(sensor, index) for index, sensor in enumerate(old) if index not in self.sources.values()]
         lines += [f"{title}: dropped, so the policy may act differently." for title in gone]
         before, now = self.old.action_spec, self.new.action_spec
         if before.continuous_size or now.continuous_size:
-            lines.append(f"Continuous actions: {_tally(self.continuous, before.continuous_size, 'actions')}.")
+            lines.append(f"Continuous actions: {_tally(self.continuous, before.continuous_size)}.")
         if before.mask_size or now.mask_size:
-            lines.append(
-                f"Branches {list(now.discrete_branches)}: {_tally(self.choices, before.mask_size, 'choices')}."
-            )
+            lines.append(f"Branches {list(now.discrete_branches)}: {_tally(self.choices, before.mask_size)}.")
         return lines
 
 
-def _tally(where: Array, before: int, things: str) -> str:
+def _tally(where: Array, before: int) -> str:
     kept = int((where != NEW).sum())
     changes = {"new": len(where) - kept, "dropped": before - kept}
-    return ", ".join([f"kept {kept} {things}", *(f"{count} {word}" for word, count in changes.items() if count)])
+    return ", ".join([f"{kept} kept", *(f"{count} {word}" for word, count in changes.items() if count)])

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from drillyard.config import NetworkSettings
 from drillyard.errors import RunError
+from drillyard.nets.custom import CustomEncoder
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.training.changes import Change
 from drillyard.training.checkpoints import Checkpoint
@@ -59,7 +60,7 @@ def _carried_over(
     )
     try:
         return transplant(saved, network, change, trainer.learner)
-    except (KeyError, IndexError, RuntimeError) as error:
+    except (LookupError, TypeError, RuntimeError) as error:
         raise RunError(
             f"The checkpoint {checkpoint.path} does not fit {trainer.name}. {_advice(checkpoint)}"
         ) from error
@@ -83,7 +84,10 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
         saved, spec = imported_weights(checkpoint, trainer.learner, misfit)
     else:
         saved, spec = checkpoint.state["learner"], saved_spec(checkpoint.state["spec"])
-    if change := Change(spec, trainer.setup.spec):
+    rigid = [
+        index for index, part in enumerate(trainer.learner.actor.body.encoder.parts) if isinstance(part, CustomEncoder)
+    ]
+    if change := Change(spec, trainer.setup.spec, rigid):
         if resume:
             old, new = shape_of(spec), shape_of(trainer.setup.spec)
             if old == new:

@@ -64,7 +64,8 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
 
         listeners = Listeners(callback)
         stack.callback(listeners.close)
-        listeners.open(settings.stats_writers, folder.path)
+        if not settings.checkpoint_settings.inference:
+            listeners.open(settings.stats_writers, folder.path)
         first_seed = seed + (origins.first_serial if origins else 0)
         with interrupts.held():
             opener = partial(launch, settings, first_seed, folder.logs)

@@ -50,7 +50,10 @@ class Trainer:
         self.rng = fork(setup.rng)
         self.policy = self.new_policy()
         self.acting_weights = self.policy.actor.state_dict(prefix="actor.")  # They change in place.
-        self.export_options = {"squashed": self.learner.actor.squashed, "strength": self._value_strength()}
+        self.export_options: dict[str, Any] = {
+            "squashed": self.learner.actor.squashed,
+            "strength": self._value_strength(),
+        }
         self.standing = Standing(self.settings.early_stopping, self._snapshot)
         groups = self.settings.trainer_type == "poca" or self.settings.self_play is not None
         self.recorder = Recorder(self.settings.time_horizon, self.learner.sequence_length, groups=groups)
@@ -60,7 +63,7 @@ class Trainer:
         self.background = ThreadPoolExecutor(1, "learner") if self.settings.threaded else None
         self.job: Future[None] | None = None
 
-    def _value_strength(self) -> Any:
+    def _value_strength(self) -> float | None:
         """The extrinsic signal's strength, if models are to have the value output."""
         if self.inference or not (self.settings.value_output and (signal := self.settings.reward_signals.extrinsic)):
             return None
@@ -157,7 +160,9 @@ class Trainer:
 
     def export_snapshot(self, weights: dict[str, torch.Tensor]) -> bytes:
         """One from before a resume turned `value_output` on has no critic."""
-        options = self.export_options | ({"strength": None} if weights.keys() == self.acting_weights.keys() else {})
+        options = dict(self.export_options)
+        if weights.keys() == self.acting_weights.keys():
+            options["strength"] = None
         return export_weights(self.setup.spec, self.settings.network_settings, weights, self.seen, **options)
 
     def acts_soundly(self) -> bool:

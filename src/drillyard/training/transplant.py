@@ -88,11 +88,13 @@ class _Surgery:
         old, spans = self.old, {}  # For each sensor with features of its own: their places among those it had.
         self.put(f"{prefix}parts.", {})
         for index, part in enumerate(new.parts):
-            source, kept = self.change.sources.get(index, NEW), None
-            if source != NEW and type(part) is type(old.parts[source]):
-                kept = self._part(part, under(f"{prefix}parts.{source}.", self.saved), index)
-            self.put(f"{prefix}parts.{index}.", under(f"{prefix}parts.{index}.", self.own) if kept is None else kept)
-            if index in new.sizes and kept is not None:
+            if (source := self.change.sources.get(index)) is None:
+                self.put(f"{prefix}parts.{index}.", under(f"{prefix}parts.{index}.", self.own))
+                continue
+            if type(part) is not type(old.parts[source]):
+                raise TypeError(f"Sensor {index} has another kind of encoder.")
+            self.put(f"{prefix}parts.{index}.", self._part(part, under(f"{prefix}parts.{source}.", self.saved), index))
+            if index in new.sizes:
                 spans[index] = (
                     self.change.entries(index) if isinstance(part, nn.Identity) else np.arange(new.sizes[index])
                 )
@@ -100,8 +102,8 @@ class _Surgery:
         def joined(now: list[int], before: list[int]) -> Array:
             starts = dict(zip(before, np.cumsum([0, *(old.sizes[index] for index in before)]), strict=False))
             parts = [
-                shifted(spans[i], starts[source])
-                if i in spans and (source := self.change.sources[i]) in starts
+                shifted(spans[i], starts[self.change.sources[i]])
+                if i in spans and self.change.sources[i] in starts
                 else np.full(new.sizes[i], NEW)
                 for i in now
             ]
@@ -121,10 +123,10 @@ class _Surgery:
             )
         return features, joined(new.goals, old.goals)
 
-    def _part(self, part: nn.Module, weights: dict[str, Tensor], index: int) -> dict[str, Tensor] | None:
-        """A kept sensor's own weights, or None if they are of no use."""
+    def _part(self, part: nn.Module, weights: dict[str, Tensor], index: int) -> dict[str, Tensor]:
+        """A kept sensor's own weights."""
         where, source = self.change.entries(index), self.change.sources[index]
-        before, now = self.change.old.observation_specs[source].shape, self.change.new.observation_specs[index].shape
+        before = self.change.old.observation_specs[source].shape
         if isinstance(part, EntityEmbedding):
             own = weights["dense.weight"].shape[1] - before[1]
             where = np.append(places(own, part.own_size), shifted(where, own))
@@ -133,9 +135,7 @@ class _Surgery:
             key = "convolutions.0.weight" if len(part.convolutions) else "dense.weight"
             by_channel = weights[key].unflatten(1, (before[0], -1))
             return weights | {key: moved(by_channel, where).flatten(1, 2)}
-        # How a plug-in's weights belong to its inputs is unknown.
-        same = before == now and (where == np.arange(len(where))).all()
-        return weights if same or isinstance(part, nn.Identity) else None
+        return weights
 
     def body(self, prefix: str, new: Body, *, acts: bool) -> None:
         inputs, goals = self.encoder(f"{prefix}encoder.", new.encoder)
