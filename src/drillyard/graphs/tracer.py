@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from drillyard.graphs.decompositions import DECOMPOSITIONS
 from drillyard.graphs.graph import Graph
-from drillyard.graphs.operators import DECOMPOSITIONS, TRANSLATIONS, Call, UnsupportedError
+from drillyard.graphs.operators import TRANSLATIONS, Call, UnsupportedError
 
 Result = TypeVar("Result")
 
