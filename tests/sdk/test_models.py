@@ -65,6 +65,16 @@ def test_memory_lasts_one_episode_and_a_finished_agent_is_not_observed():
     assert (order(seen[-1]), seen[-1].obs[0].tolist()) == ("I0 D0", [[0], [1]])
 
 
+def test_endings_are_observed_on_request():
+    seen = []
+    academy = Academy(adding(Probe(max_step=2)), models={"Probe": Tally})
+    academy.observe_endings = True
+    academy.on_records.append(lambda key, steps, actions: seen.append(steps))
+    for _ in range(3):
+        academy.step()
+    assert (order(seen[-1]), seen[-1].obs[0].tolist()) == ("I0 D0", [[2], [1]])
+
+
 def test_set_model_ends_the_record_but_not_the_game():
     trainer = Trainer(adding(agent := Probe())).step()
     agent.set_model("Probe", None)

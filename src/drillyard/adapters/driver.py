@@ -11,7 +11,7 @@ from drillyard.adapters.errors import AdapterError, AsynchronousSceneError
 from drillyard.adapters.slots import NOBODY, Slots
 from drillyard.adapters.spaces import best_choices
 from drillyard.envs import Environment, UnityEnvironment
-from drillyard.envs.unity_environment import _check_finite
+from drillyard.envs.unity_environment import check_finite
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions, Array, Reply, Steps
 
@@ -182,7 +182,7 @@ class Driver:
             if table is None:
                 slots = np.full(len(steps) - np.count_nonzero(steps.ended), NOBODY)
             else:
-                _check_finite(steps, specs[key], key)
+                check_finite(steps, specs[key], key)
                 slots = self.tables[table].seat(source, steps)
             if len(slots):
                 self._requests[player][key] = _Request(steps, table, slots)

@@ -146,7 +146,7 @@ class UnityEnvironment:
         if exchange.side_channel:
             self.side_channels.process_side_channel_message(exchange.side_channel)
         for name, steps in exchange.steps.items():
-            _check_finite(steps, self.environment.specs[name], name)
+            check_finite(steps, self.environment.specs[name], name)
 
     def _deciding_count(self, name: str) -> int:
         steps = self._steps.get(name)
@@ -194,8 +194,8 @@ def _checked_part(part: Array, shape: tuple[int, int], dtype: type[np.generic], 
     )
 
 
-def _check_finite(steps: Steps, spec: BehaviorSpec, name: str) -> None:
-    # As in `mlagents_envs`, images are not searched.
+def check_finite(steps: Steps, spec: BehaviorSpec, name: str) -> None:
+    """Raises `NonFiniteError`. As in `mlagents_envs`, images are not searched."""
     for index, column in enumerate((steps.reward, steps.group_reward, *steps.obs), -2):
         if column.ndim < 4 and np.count_nonzero(finite := np.isfinite(column)) != column.size:
             row, *place = np.argwhere(~finite)[0].tolist()

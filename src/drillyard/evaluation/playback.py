@@ -142,9 +142,8 @@ def play_heuristics(scene: str, settings: RunSettings) -> Play:
 
         def note(key: str, steps: Steps, actions: Actions) -> None:
             turns.append(Turn(key, academy.specs[key], steps, actions))
-            for agent in academy.agents.values():  # Otherwise an ending comes with zeros for its observations.
-                agent._recorded = True
 
+        academy.observe_endings = True
         academy.on_records.append(note)
         while True:
             academy.step()

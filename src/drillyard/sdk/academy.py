@@ -69,6 +69,7 @@ class Academy:
         self.before_step: list[Callable[[], object]] = []
         self.after_step: list[Callable[[], object]] = []  # the place for physics, and for rules that span agents
         self.on_records: list[Callable[[str, Steps, Actions], object]] = []
+        self.observe_endings = False  # Without it, a trainer or a recorder, an ending's observations are zeros.
         self.on_draw: list[Callable[[Canvas], object]] = []
         self.on_close: list[Callable[[], object]] = []
 

@@ -120,7 +120,7 @@ class Lifecycle(ActionHooks, ABC):
 
     def _observe_ending(self, rows: Rows) -> list[Array]:
         """Only a trainer or a recorder wants the last observation. Otherwise the sensors are left alone."""
-        if self._brain.remote or self._recorded or self._observing:
+        if self._brain.remote or self._recorded or self.academy.observe_endings or self._observing:
             return self._observe(rows)
         batch = () if rows is ... else rows.shape
         return [np.zeros(batch + spec.shape, spec.dtype) for spec in self._spec.observation_specs]
