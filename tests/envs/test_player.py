@@ -65,8 +65,20 @@ def test_a_port_is_never_shared_but_is_free_again_after_closing():
 def test_the_editors_default_port_does_not_move(monkeypatch):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         monkeypatch.setattr(messages, "EDITOR_PORT", taken.getsockname()[1])
-        with pytest.raises(UnityWorkerInUseException, match="Project Settings"):
+        with pytest.raises(UnityWorkerInUseException, match="use a build"):
             UnityPlayer()
+        with pytest.raises(UnityWorkerInUseException, match="Project Settings"):
+            UnityPlayer(base_port=messages.EDITOR_PORT)
+
+
+@pytest.mark.parametrize(
+    ("package", "order", "hwc"), [("3.0.0", "auto", True), ("4.0.1", "auto", False), ("3.0.0", "chw", False)]
+)
+def test_it_tells_how_its_demos_store_images(package, order, hwc):
+    with listening(float_order=order) as player, Client(player.port, [hello(package=package), READY, STEP]):
+        player.receive()
+        assert player.floats_hwc is hwc
+        player.close()
 
 
 @pytest.mark.parametrize(

@@ -93,6 +93,11 @@ class UnityPlayer:
     def specs(self) -> Mapping[str, BehaviorSpec]:
         return self._decoder.specs
 
+    @property
+    def floats_hwc(self) -> bool:
+        """Whether its package stores uncompressed images channels last, as it then does in the demos it records."""
+        return self._decoder.layout.floats_hwc
+
     def send(self, reply: Reply) -> None:
         self._check_open()
         data = messages.encode_reply(reply)
@@ -230,5 +235,10 @@ def _listen(base_port: int | None, worker_id: int, editor: bool) -> Server:
             if server := Server.listen(ports.free_port()):
                 logger.debug("Port %d is in use; listening on %d.", port, server.port)
                 return server
-    fix = "change the port both here and under Project Settings > ML-Agents" if editor else "choose another base port"
+    if not editor:
+        fix = "choose another base port"
+    elif base_port is None:  # As with mlagents-learn, the commands' --base-port does not apply to the Editor.
+        fix = "use a build (--env), which unlike the Editor can take any port"
+    else:
+        fix = "change the port both here and under Project Settings > ML-Agents"
     raise UnityWorkerInUseException(f"Port {port} is in use, perhaps by another trainer. Stop that program, or {fix}.")

@@ -92,7 +92,7 @@ class ExchangeDecoder:
 
     def __init__(self, layout: ImageLayout) -> None:
         self.specs: dict[str, BehaviorSpec] = {}
-        self._layout = layout
+        self.layout = layout
         self._announced: dict[str, ActionSpec] = {}
         self._decoders: dict[str, RecordDecoder] = {}
 
@@ -132,7 +132,7 @@ class ExchangeDecoder:
     def _meet(self, key: str, first_record: bytes) -> RecordDecoder:
         if key not in self._announced:
             raise WireError("The player sent its agents without announcing its actions.")
-        decoder = self._decoders[key] = RecordDecoder(first_record, self._announced[key], self._layout)
+        decoder = self._decoders[key] = RecordDecoder(first_record, self._announced[key], self.layout)
         self.specs[key] = decoder.spec
         return decoder
 
