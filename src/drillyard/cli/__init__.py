@@ -2,11 +2,14 @@
 
 import argparse
 import contextlib
+import errno
 import importlib
 import io
 import logging
+import os
 import sys
 from collections.abc import Sequence
+from typing import TextIO
 
 from drillyard import __version__
 from drillyard.errors import DrillyardError
@@ -33,6 +36,20 @@ class ErrorStream(logging.Handler):
             print(self.format(record), file=sys.stderr, flush=True)
 
 
+def discard(stream: TextIO) -> None:
+    """Sends what is left of a stream nowhere. Python would complain, and exit with 120, if it could not flush it."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _reader_has_gone() -> bool:
+    """Tells a closed standard output, as after `| head`, from a fault in some other file or pipe."""
+    try:
+        print(flush=True)
+    except OSError as error:
+        return error.errno in (errno.EPIPE, errno.EINVAL)  # Windows gives the second.
+    return False
+
+
 def parse(words: Sequence[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="drillyard", description="Reinforcement learning for games.")
     parser.add_argument("--version", action="version", version=f"drillyard {__version__}")
@@ -55,6 +72,7 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         arguments.command(arguments)
+        print(end="", flush=True)
     except DrillyardError as error:
         if getattr(arguments, "debug", False):
             raise
@@ -62,4 +80,9 @@ def main(words: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return 130
+    except OSError:
+        if not _reader_has_gone():
+            raise
+        discard(sys.stdout)
+        return 141  # as a shell reports for any other program
     return 0

@@ -2,10 +2,10 @@
 
 import argparse
 import logging
-import os
 import signal
 import sys
 
+from drillyard.cli import discard
 from drillyard.config import add_flags
 
 
@@ -31,9 +31,9 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _drop_unread_output() -> None:
-    """Python exits with status 120 if it cannot flush, as after `| head`, and here the run has succeeded."""
+    """The run has succeeded, even if its console has closed or its output went to `| head`."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()
         except OSError:
-            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+            discard(stream)
