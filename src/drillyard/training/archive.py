@@ -164,6 +164,7 @@ def _state(trainer: Trainer) -> dict[str, Any]:
         "spec": plain_spec(trainer.setup.spec),
         "trainer_type": trainer.settings.trainer_type,
         "network_settings": trainer.settings.network_settings.model_dump(),
+        "signals": list(trainer.learner.rewards.settings),
         "export": trainer.export_options,
         "reward": trainer.recent_return,
         "returns": trainer.recent_returns.tolist(),

@@ -1,9 +1,11 @@
 """Puts a checkpoint into a trainer, or says why it does not fit."""
 
 import logging
+import re
 from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from drillyard.config import NetworkSettings
@@ -20,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 
 OPTIONAL_PARTS = "cloning", "pace", "value_scale"  # A resumed run may turn these on.
+BY_SIGNAL = re.compile(r"(critic|value|target|q1|q2)\.head\.|value_scale\.(mean|deviation)")  # Rows, signal by signal.
 
 
 def plain_spec(spec: BehaviorSpec) -> dict[str, Any]:
@@ -66,6 +69,17 @@ def _carried_over(
         ) from error
 
 
+def _by_name(saved: dict[str, Tensor], own: dict[str, Tensor], old: list[str], new: list[str]) -> dict[str, Tensor]:
+    """Gives each reward signal the value head that was its own, and a new signal a fresh one."""
+    heads = {}
+    for key in filter(BY_SIGNAL.match, saved.keys() & own.keys()):
+        before, fresh = saved[key].chunk(len(old)), own[key].cpu().chunk(len(new))
+        if before[0].shape == fresh[0].shape:
+            kept = dict(zip(new, fresh, strict=True)) | dict(zip(old, before, strict=True))
+            heads[key] = torch.cat([kept[name] for name in new])
+    return saved | heads
+
+
 def _advice(checkpoint: Checkpoint) -> str:
     advice = "Use the network_settings that it was trained with (see its configuration.yaml), or start a new run."
     if checkpoint.from_mlagents:
@@ -97,6 +111,15 @@ def restore(trainer: Trainer, checkpoint: Checkpoint, *, resume: bool) -> None:
                 "--initialize-from with this run's id in place of --resume, and a new --run-id."
             )
         saved = _carried_over(trainer, checkpoint, saved, change)
+    signals = list(trainer.learner.rewards.settings)
+    former = checkpoint.state.get("signals", signals)  # ML-Agents' heads have been picked by name already.
+    if former != signals and not trainer.inference:
+        if resume:
+            raise RunError(
+                f"{misfit} it has the reward signals {former}, and the settings have {signals}. Undo the change, or "
+                "start a new run from its policy with --initialize-from."
+            )
+        saved = _by_name(saved, own, former, signals)
 
     fitting = {key for key in own.keys() & saved.keys() if own[key].shape == saved[key].shape}
     differing = sorted((own.keys() | saved.keys()) - fitting)
