@@ -14,6 +14,7 @@ from drillyard.adapters.driver import Driver, Scene
 from drillyard.adapters.slots import Frame
 from drillyard.adapters.spaces import (
     action_space,
+    is_plain,
     observation,
     observation_space,
     observations,
@@ -98,7 +99,11 @@ class Cast:
         return self._news()
 
     def _choose(self, role: Role, slots: list[int] | int, action: Any) -> None:
-        actions = to_actions(role.spec.action_spec, action, (len(slots),) if isinstance(slots, list) else ())
+        spec = role.spec.action_spec
+        if isinstance(slots, int) and is_plain(spec, action):
+            (role.actions.discrete if spec.discrete_branches else role.actions.continuous)[slots] = action
+            return
+        actions = to_actions(spec, action, (len(slots),) if isinstance(slots, list) else ())
         if actions.continuous.size:
             role.actions.continuous[slots] = actions.continuous
         if actions.discrete.size:

@@ -61,9 +61,12 @@ class UnityParallelEnv(Cast, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
             if not self._pad:
                 problem = f"{len(idle)} of {len(self.agents)} agents, such as {idle[0]}, did not decide at this step"
                 raise self._driver.refuse(problem, CHOICES)
+            latest, no = self._latest, dict.fromkeys(idle, False)
             for name in idle:
-                news.obs[name], news.infos[name] = self._latest.obs[name], self._latest.infos[name] | {"active": False}
-                news.rewards[name], news.terminated[name], news.truncated[name] = 0.0, False, False
+                news.obs[name], news.infos[name] = latest.obs[name], {**latest.infos[name], "active": False}
+            news.rewards |= dict.fromkeys(no, 0.0)
+            news.terminated |= no
+            news.truncated |= no
         self._latest = News(dict(news.obs), infos=dict(news.infos))
         return news
 

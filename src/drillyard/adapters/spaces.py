@@ -1,6 +1,9 @@
 """A behavior in Gymnasium's terms: its spaces, and its observations, masks and actions as members of them."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
+from operator import lt
 from typing import Any
 
 import numpy as np
@@ -36,8 +39,9 @@ def action_space(spec: ActionSpec) -> spaces.Space[Any]:
 
 def observations(sensors: Sequence[Array]) -> Iterable[Any]:
     """Splits a batch into each agent's observation."""
-    batch = observation(sensors)
-    return batch if len(sensors) == 1 else (dict(zip(batch, row, strict=False)) for row in zip(*sensors, strict=True))
+    if len(sensors) == 1:
+        return sensors[0]
+    return map(dict, zip(*(zip(repeat(name), rows) for name, rows in observation(sensors).items()), strict=True))
 
 
 def sampling_masks(spec: ActionSpec, allowed: Array) -> Iterable[Any]:
@@ -55,6 +59,19 @@ def best_choices(scores: Array, allowed: Array, branches: Sequence[int]) -> Arra
         choices[:, branch] = scores[:, start : start + size].argmax(1)
         start += size
     return choices
+
+
+def is_plain(spec: ActionSpec, action: Any) -> bool:
+    """Whether one agent's action is valid and in its space's own form. A quick way past `to_actions` for most."""
+    size, branches = spec.continuous_size, spec.discrete_branches
+    if not size and len(branches) == 1:
+        return type(action) in (int, np.int64) and bool(0 <= action < branches[0])
+    if type(action) is not np.ndarray or (size and branches) or action.shape != (size or len(branches),):
+        return False
+    values = action.tolist()
+    if not branches:
+        return action.dtype == np.float32 and math.isfinite(sum(values))
+    return action.dtype.kind == "i" and min(values) >= 0 and all(map(lt, values, branches))
 
 
 def to_actions(spec: ActionSpec, action: Any, batch: tuple[int, ...], used: Array | None = None) -> Actions:
