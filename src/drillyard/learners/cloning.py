@@ -14,6 +14,7 @@ from drillyard.experience.transitions import minibatch, outcomes, pick
 from drillyard.graphs.program import Tensors, as_tensors
 from drillyard.learners.learner import Setup, scheduled
 from drillyard.nets.actor import ACTION_RANGE, Actor
+from drillyard.nets.layers import total
 from drillyard.nets.optimizer import Losses, Optimizer, Weights
 
 EPOCHS = 3
@@ -65,7 +66,7 @@ class Cloning(nn.Module):
             terms.append((error * error).mean())
         if choices := self.actor.choices(features, torch.ones_like(batch["allowed"])):  # A player can ignore masks.
             terms.append(-choices.log_probability(batch["one_hot"]).mean())
-        loss = sum(terms[1:], terms[0])
+        loss = total(terms)
         return [loss], {LOSS: loss}
 
     def epoch(self, learning_rate: float) -> None:
