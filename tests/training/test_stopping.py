@@ -36,6 +36,17 @@ def test_a_lucky_start_is_not_the_best():
     assert (best.step, best.score) == (30, 3)
 
 
+def test_a_crowds_first_episodes_are_not_the_best():
+    standing = Standing(None, dict)
+    standing.agents = 100
+    followed([9, 9, 9, 9, 9, 1, 3, 2], standing=standing)
+    assert (standing.window, standing.best.score) == (200, 3)
+    resumed = Standing(None, dict)
+    resumed.load_state_dict(standing.state_dict())
+    resumed.agents = 100
+    assert followed([9] * 5, standing=resumed).best.score == 3
+
+
 def test_a_new_lesson_starts_a_new_score_and_only_the_last_can_stop():
     standing = followed([9, 9, 9, 9], Situation({"wall": 0}, last_lessons=False), target_reward=5, plateau_steps=10)
     assert standing.verdict is None

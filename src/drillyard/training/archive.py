@@ -15,14 +15,12 @@ from drillyard.training.checkpoints import Checkpoint, CheckpointWriter, model_p
 from drillyard.training.events import EventFile
 from drillyard.training.files import BusyError, Transaction
 from drillyard.training.folder import RunFolder
-from drillyard.training.mlagents import keep_originals
+from drillyard.training.mlagents import STATUS, keep_originals
 from drillyard.training.replays import write_replay
 from drillyard.training.restore import plain_spec
 from drillyard.training.standing import Best
 from drillyard.training.stats import Tally
 from drillyard.training.trainer import Trainer
-
-STATUS = "run_logs/training_status.json"
 
 
 @dataclass

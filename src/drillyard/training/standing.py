@@ -9,6 +9,7 @@ from torch import Tensor
 from drillyard.config import StoppingSettings
 
 RECENT_EPISODES = 100
+ROUNDS = 2  # With many agents, the score covers this many episodes for each.
 
 Verdict: TypeAlias = Literal["target", "plateau"]
 Reason: TypeAlias = Literal["max_steps", "target", "plateau", "time", "callback", "interrupt", "editor"]
@@ -31,11 +32,16 @@ class Best:
 
 
 class Standing:
-    """Scores count only among the same lessons, and only once a whole window of episodes has ended in them."""
+    """Scores count only among the same lessons, and only once a whole window of episodes has ended in them.
+
+    When a crowd starts together, the short episodes end first. So the window grows with the number of agents, and one
+    more episode for each must have ended, to push those out of it.
+    """
 
     def __init__(self, rules: StoppingSettings | None, snapshot: Callable[[], dict[str, Tensor]]) -> None:
         self.rules, self.snapshot = rules or StoppingSettings(), snapshot
         self.verdict: Verdict | None = None
+        self.agents = 0  # the most that have been alive at once
         self._begin({"lessons": {}, "rated": False})
 
     def _begin(self, terms: dict[str, Any]) -> None:
@@ -43,13 +49,18 @@ class Standing:
         self.best: Best | None = None
         self.gain: tuple[int, float] | None = None  # the step and score of the last rise by more than `min_gain`
 
+    @property
+    def window(self) -> int:
+        """The number of episodes in a mean return."""
+        return max(RECENT_EPISODES, ROUNDS * self.agents)
+
     def note(self, step: int, episodes: int, recent_return: float | None, situation: Situation) -> None:
         """Call it before an update, while the weights are those that earned the score."""
         if (terms := {"lessons": dict(situation.lessons), "rated": situation.elo is not None}) != self.terms:
             self._begin(terms)
         self.episodes += episodes
         score, rules = recent_return if situation.elo is None else situation.elo, self.rules
-        if score is None or self.episodes < RECENT_EPISODES:
+        if score is None or self.episodes < max(RECENT_EPISODES, (ROUNDS + 1) * self.agents):
             return
         if self.best is None or score > self.best.score:
             self.best = Best(step, score, self.snapshot())
@@ -72,10 +83,13 @@ class Standing:
         return f"its {self.measure} has not risen for {self.rules.plateau_steps} steps."
 
     def state_dict(self) -> dict[str, Any]:
-        """The verdict is left out: a resumed run reaches its own, by the rules that it is given."""
+        """The verdict is left out: a resumed run reaches its own, by the rules that it is given.
+
+        So is the count of episodes, since its agents all start together again.
+        """
         best = vars(self.best) if self.best else None
-        return {"terms": self.terms, "episodes": self.episodes, "best": best, "gain": self.gain}
+        return {"terms": self.terms, "best": best, "gain": self.gain}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        self.terms, self.episodes, self.gain = state["terms"], state["episodes"], state["gain"]
+        self.terms, self.gain = state["terms"], state["gain"]
         self.best = Best(**state["best"]) if state["best"] else None

@@ -20,7 +20,7 @@ from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
 from drillyard.policy import ActorPolicy
 from drillyard.steps import Array, as_floats
-from drillyard.training.standing import RECENT_EPISODES, Situation, Standing
+from drillyard.training.standing import Situation, Standing
 from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
 
 logger = logging.getLogger(__name__)
@@ -106,15 +106,15 @@ class Trainer:
         if not self.minds_groups and episodes.group_reward.any():
             self.minds_groups = True
             logger.warning("%s adds group rewards to each agent's own. For teamwork, use trainer_type poca.", self.name)
+        self.standing.agents = max(self.standing.agents, len(self.recorder.latest))
         if len(episodes):
             returns = {REWARD: episodes.reward}
             if self.settings.trainer_type == "poca" or episodes.in_group.any():
                 returns[GROUP_REWARD] = episodes.group_reward
             self.stats.add(returns, StatsAggregationMethod.HISTOGRAM)
             self.stats.add({"Environment/Episode Length": episodes.length})
-            self.recent_returns = np.append(self.recent_returns, episodes.reward + episodes.group_reward)[
-                -RECENT_EPISODES:
-            ]
+            recent = np.append(self.recent_returns, episodes.reward + episodes.group_reward)
+            self.recent_returns = recent[-self.standing.window :]
 
     def _learn(self, chunk: Chunk) -> None:
         self._collect_job()  # So the policy is never more than one update behind the learner.
