@@ -1,5 +1,6 @@
 """Acting with an exported model, as Unity does. Needs ONNX Runtime, but not torch."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,10 +68,17 @@ class Memories:
         self.agent, self.memory = self.agent[keep], self.memory[keep]
 
 
-def open_session(model: bytes, threads: int = 1) -> Any:
-    """Returns an ONNX Runtime session that leaves the other cores alone between calls."""
+def runtime() -> Any:
+    """Imports ONNX Runtime, which is slow, and which would otherwise send usage data to Microsoft."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
 
+    return onnxruntime
+
+
+def open_session(model: bytes, threads: int = 1) -> Any:
+    """Returns an ONNX Runtime session that leaves the other cores alone between calls."""
+    onnxruntime = runtime()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Faults arrive as exceptions; the log would print them a second time.
@@ -84,7 +92,8 @@ class OnnxPolicy:
     def __init__(self, path: str | Path, spec: BehaviorSpec, *, deterministic: bool = False) -> None:
         self.spec = spec
         try:
-            self.session = open_session(Path(path).read_bytes())
+            self.model = Path(path).read_bytes()
+            self.session = open_session(self.model)
         except OSError as error:
             raise ModelError(f"Cannot read the model {path}: {error.strerror}. Check the path.") from error
         except Exception as error:  # ONNX Runtime's errors share no narrower base.

@@ -15,7 +15,7 @@ from drillyard.config.document import read_document
 from drillyard.config.names import BEST, folder_name, suggestion
 from drillyard.envs.pool import Player
 from drillyard.errors import ModelError
-from drillyard.inference import Memories, OnnxPolicy
+from drillyard.inference import Memories, OnnxPolicy, runtime
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions, Steps
 from drillyard.training.curriculum import Curriculum, with_seeds
@@ -109,7 +109,7 @@ def play_models(
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs,
         closing(launch(settings, seed, Path(logs), 0, 0)) as environment,
     ):
-        import onnxruntime  # Slow, so it is done while a build boots.
+        onnxruntime = runtime()  # Slow, so it is done while a build boots.
 
         player = Player(0, 0, environment, settings.engine_settings)
         for name in curriculum.plans:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Self, TypeAlias, TypeVar
 import numpy as np
 
 from drillyard.errors import SceneError
-from drillyard.inference import OnnxPolicy, Policy
+from drillyard.inference import OnnxPolicy, Policy, runtime
 from drillyard.sdk.behavior import Behavior, BehaviorType, Model
 from drillyard.sdk.brain import Brain
 from drillyard.sdk.channels import (
@@ -237,9 +237,7 @@ class Academy:
 
 
 def _load(model: Model, spec: BehaviorSpec, deterministic: bool, seed: int) -> Policy:
-    import onnxruntime
-
-    onnxruntime.set_seed(seed % 2**31 + 1)  # A model draws its own noise, from the seed in force when it is loaded.
+    runtime().set_seed(seed % 2**31 + 1)  # A model draws its own noise, from the seed in force when it is loaded.
     return model(spec) if callable(model) else OnnxPolicy(model, spec, deterministic=deterministic)
 
 
