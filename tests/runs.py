@@ -1,10 +1,11 @@
 """Whole training runs, tiny enough for tests: in this process, or as the real command."""
 
+import ipaddress
 import json
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
@@ -50,6 +51,16 @@ def snapshot(folder):
 
 def descendants(pid=None):
     return [child.pid for child in psutil.Process(pid).children(recursive=True)]
+
+
+def listening_beyond_loopback():
+    """The addresses on which this process and its descendants listen, other than loopback's."""
+    addresses = []
+    for pid in [os.getpid(), *descendants()]:
+        with suppress(psutil.NoSuchProcess):
+            addresses += [s.laddr.ip for s in psutil.Process(pid).net_connections() if s.status == psutil.CONN_LISTEN]
+    assert addresses
+    return [ip for ip in addresses if not ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback]
 
 
 class Bench:

@@ -1,13 +1,13 @@
 """Behaviors of every shape, and trainers fed with random steps of them."""
 
 import numpy as np
-import torch
 
 from drillyard.config import load_settings
 from drillyard.inference import Memories
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.steps import Steps
 from drillyard.training.build import Builder
+from drillyard.training.devices import named_devices
 
 VECTOR = ObservationSpec((5,), name="vector")
 GOAL = ObservationSpec((3,), observation_type=ObservationType.GOAL_SIGNAL, name="goal")
@@ -52,7 +52,7 @@ def random_steps(spec, count, rng, ended=None):
     return Steps(agent, tuple(obs), reward, ended, ended & (rng.random(count) < 0.3), allowed, agent // 3, group_reward)
 
 
-def make_trainer(spec, seed=0, hyperparameters=(), network_settings=(), **behavior):
+def make_trainer(spec, seed=0, hyperparameters=(), network_settings=(), devices="cpu", bfloat16=False, **behavior):
     behavior = {
         "trainer_type": "ppo",
         "hyperparameters": {"batch_size": 16, "buffer_size": 48, **dict(hyperparameters)},
@@ -62,7 +62,7 @@ def make_trainer(spec, seed=0, hyperparameters=(), network_settings=(), **behavi
     }
     settings = load_settings({"behaviors": {"Test": behavior}}).behavior("Test")
     seen = random_steps(spec, 6, np.random.default_rng(seed)).obs
-    return Builder(seed, torch.device("cpu"), threads=1).trainer("Test", spec, settings, seen)
+    return Builder(seed, named_devices(devices), threads=1, bfloat16=bfloat16).trainer("Test", spec, settings, seen)
 
 
 def network_trainer(name, actions=HYBRID, **behavior):

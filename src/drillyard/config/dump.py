@@ -6,7 +6,7 @@ from drillyard.config.behavior import BehaviorSettings, RewardSignals
 from drillyard.config.document import write_document
 from drillyard.config.fields import Section
 from drillyard.config.parameters import SamplerSettings
-from drillyard.config.run import RunSettings
+from drillyard.config.run import AUTO, RunSettings
 
 ADDITIONS = {
     "opponents",
@@ -21,6 +21,11 @@ ADDITIONS = {
     "learner",
     "stats_writers",
     "value_output",
+    "attach",
+    "decoding",
+    "ray",
+    "collectors",
+    "precision",
 }  # Left out unless used: ML-Agents lacks them.
 
 
@@ -28,6 +33,8 @@ def dump_settings(settings: RunSettings) -> str:
     """YAML that loads as the same settings, and that ML-Agents reads too unless an addition of ours is used."""
     content = _plain(settings)
     content["environment_parameters"] = content["environment_parameters"] or None
+    if settings.env_settings.num_envs == AUTO:
+        content["env_settings"]["num_envs"] = "auto"
     if defaults := content["default_settings"]:
         for behavior in content["behaviors"].values():  # A signal that was switched off must not be inherited again.
             for signal in defaults["reward_signals"]:

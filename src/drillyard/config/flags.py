@@ -42,6 +42,8 @@ def add_flags(parser: argparse.ArgumentParser, only: Collection[str] | None = No
                 options["action"] = "store_true"
             elif key == "env_args":
                 options["nargs"] = argparse.REMAINDER
+            elif key == "ray":
+                options |= {"nargs": "?", "const": "local", "metavar": "ADDRESS"}
             elif field.default is not None:
                 options["help"] += f" Default: {field.default}."
                 options["metavar"] = "N" if isinstance(field.default, int | float) else None

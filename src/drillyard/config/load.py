@@ -107,11 +107,19 @@ def _check_behaviors(settings: RunSettings, report: Report) -> None:
 
 
 def _check_players(env: EnvSettings, report: Report) -> None:
-    if env.num_envs > 1 and env.env_path is None and report.is_sound(("env_settings", "env_path")):
+    if env.attach and (env.env_path or env.ray):
+        report.error(("env_settings", "attach"), "waits for players that you start here. Leave out --env and --ray.")
+    elif env.attach and env.num_envs not in (1, env.attach):
+        report.error(("env_settings", "attach"), "already says how many players there are. Leave out --num-envs.")
+    elif env.ray and env.env_path is None and report.is_sound(("env_settings", "env_path")):
+        report.error(("env_settings", "ray"), "needs a game that it can launch. Name a build with --env.")
+    elif env.collectors and not env.ray:
+        report.error(("env_settings", "collectors"), "has no meaning without --ray.")
+    elif env.num_envs > 1 and env.env_path is None and not env.attach and report.is_sound(("env_settings", "env_path")):
         message = f"is {env.num_envs}, but the Editor is one player. Name a build with --env, or use --num-envs 1."
         report.error(("env_settings", "num_envs"), message)
-    if env.base_port + env.num_envs - 1 > 65535:
-        report.error(("env_settings", "base_port"), f"leaves no room for {env.num_envs} players below port 65536.")
+    if env.base_port + (players := env.attach or env.num_envs) - 1 > 65535:
+        report.error(("env_settings", "base_port"), f"leaves no room for {players} players below port 65536.")
 
 
 def _choose_start(settings: CheckpointSettings, typed: Any, report: Report) -> CheckpointSettings:

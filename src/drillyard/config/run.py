@@ -1,11 +1,23 @@
 """The settings of a whole run."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from drillyard.config.behavior import BehaviorSettings
-from drillyard.config.fields import MAX_INT32, Argument, Bool, Count, Int32, Positive, Real, Section, Text, Whole
+from drillyard.config.fields import (
+    MAX_INT32,
+    Argument,
+    Bool,
+    Count,
+    Int32,
+    Natural,
+    Positive,
+    Real,
+    Section,
+    Text,
+    Whole,
+)
 from drillyard.config.names import check_run_id, suggestion
 from drillyard.config.obstacles import obstacles
 from drillyard.config.parameters import ParameterSettings
@@ -15,6 +27,11 @@ from drillyard.errors import ConfigError
 RunId = Annotated[Text, AfterValidator(check_run_id)]
 Limit = Annotated[Whole, Field(ge=-1)]
 Size = Annotated[Whole, Field(ge=1, le=MAX_INT32)]
+AUTO = 0  # What `num_envs: auto` is, until it has been measured.
+
+
+def _or_auto(value: Any, otherwise: ValidatorFunctionWrapHandler) -> Any:
+    return AUTO if str(value).lower() == "auto" else otherwise(value)
 
 
 class EnvSettings(Section):
@@ -26,8 +43,16 @@ class EnvSettings(Section):
     """Arguments for the build. As a flag, it takes the rest of the line."""
     base_port: Annotated[Whole, Field(ge=1, le=65535)] = 5005
     """The first player's port; the others count up from it."""
-    num_envs: Annotated[Whole, Field(ge=1, le=4096)] = 1
-    """Players run at once. More than one needs a build."""
+    num_envs: Annotated[Whole, Field(ge=1, le=4096), WrapValidator(_or_auto)] = 1
+    """Players run at once, or auto to measure how many pay. More than one needs a build."""
+    attach: Annotated[Natural, Field(le=4096)] = 0
+    """Waits for this many players that you start yourself, on the ports from base_port up. Not in ML-Agents."""
+    decoding: Literal["auto", "trainer", "workers"] = "auto"
+    """Where the messages of builds are decoded: in the trainer, or in a process for each. Not in ML-Agents."""
+    ray: Text | None = None
+    """Plays on the Ray cluster at this HOST:PORT. local, or the flag alone, starts a Ray here. Not in ML-Agents."""
+    collectors: Annotated[Natural, Field(le=1024)] = 0
+    """With ray, how many processes collect, each with num_envs players. 0 is one for each node. Not in ML-Agents."""
     num_areas: Size = 1
     """Training areas in each player, for scenes that replicate theirs."""
     timeout_wait: Annotated[Whole, Field(ge=1)] = 60
@@ -94,7 +119,9 @@ class TorchSettings(Section):
     """`torch_settings`."""
 
     device: Text | None = None
-    """Where to learn, such as cpu, cuda or cuda:1. Without it, CUDA if there is one."""
+    """Where to learn, such as cpu, cuda:1, or cuda:0,cuda:1 for both. Without it, CUDA for networks that gain by it."""
+    precision: Literal["float32", "bfloat16"] = "float32"
+    """What the hidden layers of large networks compute in during updates. Not in ML-Agents."""
 
 
 class RunSettings(Section):

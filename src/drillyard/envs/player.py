@@ -35,6 +35,7 @@ class UnityPlayer:
 
     The constructor returns at once, and the first `receive` waits for the game to start. `timeout_wait` limits each
     wait, in seconds, and may be `math.inf`; an Editor that has connected may take as long as it likes.
+    With `attached`, it waits likewise for a player that someone else starts.
     `float_order` overrides the order in which uncompressed images are read (docs/players.md).
     """
 
@@ -51,6 +52,7 @@ class UnityPlayer:
         log_folder: str | os.PathLike[str] | None = None,
         num_areas: int = 1,
         float_order: FloatOrder = "auto",
+        attached: bool = False,
     ) -> None:
         if float_order not in get_args(FloatOrder):
             raise PlayerError(f"float_order must be auto, hwc or chw, not {float_order!r}.")
@@ -60,7 +62,7 @@ class UnityPlayer:
             raise PlayerError(f"timeout_wait must be a positive number of seconds, not {timeout_wait}.")
         if isinstance(additional_args, str):
             raise PlayerError(f"additional_args must be a list of arguments, such as {additional_args.split()}.")
-        if file_name is None and worker_id:
+        if file_name is None and worker_id and not attached:
             raise PlayerError(f"The Editor is a single player, so worker_id must be 0, not {worker_id}.")
         executable = None if file_name is None else find_build(file_name)
         hello = messages.encode_trainer_hello(int(seed), num_areas)
@@ -69,16 +71,21 @@ class UnityPlayer:
         self._timeout, self._float_order = timeout_wait, float_order
         self._decoder = messages.ExchangeDecoder(ImageLayout())
         self._greeted = self._playing = self._our_turn = self._closed = False
+        self._attached = attached
         self._failure: Exception | None = None
         self._build: Build | None = None
         self._server = server = _listen(base_port, worker_id, editor=executable is None)
+        self.inbox = server.inbox
         atexit.register(self.close)
         try:
             server.reply(hello)  # It waits for the player's first call, so the handshake needs nothing more from us.
             if executable:
                 log_file = None if log_folder is None else Path(log_folder, f"Player-{worker_id}.log")
                 arguments = build_arguments(server.port, no_graphics, log_file, additional_args or ())
-                self._build = Build(executable, arguments, lambda: server.inbox.put(Signal.EXITED))
+                self._build = Build(executable, arguments, lambda: server.inbox.deliver(Signal.EXITED))
+            elif attached:
+                self._name = f"The player on port {server.port}"
+                logger.info("Listening on port %d. Start a player with --mlagents-port %d.", server.port, server.port)
             else:
                 logger.info("Listening on port %d. Press Play in the Unity Editor.", server.port)
         except BaseException:
@@ -151,7 +158,7 @@ class UnityPlayer:
         while True:
             exchange = self._decoder.decode(self._next_message())
             if exchange is None:
-                self._lose("quit" if self._build else "left play mode")
+                self._lose("quit" if self._build or self._attached else "left play mode")
             if self._greeted:
                 return exchange
             self._greeted = True  # The handshake's second call is empty. It is there to fetch the first reset.
@@ -199,6 +206,8 @@ class UnityPlayer:
             )
         if self.package_version is not None:
             problem = f"connected, but no agent asked for a decision {within}. {_NO_DECISION}"
+        elif self._attached:
+            problem = f"never connected {within}. Start it with --mlagents-port {self.port}, or raise --timeout-wait."
         elif self._build:
             problem = (
                 f"never connected to port {self.port} {within}. Check that its first scene has an Agent and that it "

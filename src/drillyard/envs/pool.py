@@ -5,9 +5,12 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 
 from drillyard.config import EngineSettings, EnvSettings
 from drillyard.envs.environment import Environment
+from drillyard.envs.inbox import Inbox
 from drillyard.envs.side_channels import (
     EngineConfig,
     EngineConfigurationChannel,
@@ -21,6 +24,7 @@ from drillyard.steps import Actions, Exchange, Reply
 logger = logging.getLogger(__name__)
 
 HALVES_FROM = 4  # From this many players on, one half simulates while the trainer serves the other.
+OVERDUE_SECONDS = 1.0
 
 
 class EditorGoneError(PlayerError):
@@ -40,10 +44,18 @@ class Player:
         self.channels = SideChannelManager([configuration, self.parameters, self.stats])
         self.fresh = True  # Whether the latest exchange is the first since a reset.
         self.must_reset = False
-        self.arrival: Future[Exchange] | None = None  # The first exchange, while others play on without this one.
+        self.arrival: Future[Exchange] | None = None  # The next exchange, while others play on without this one.
+        self.returning = False  # It was restarted, and has yet to answer.
+        self.inbox: Inbox[object] | None = getattr(environment, "inbox", None)  # A game in this process has none.
+        self.sent_at = 0.0
+
+    @property
+    def ready(self) -> bool:
+        """Whether `receive` has something to go on with."""
+        return self.arrival.done() if self.arrival else not (self.inbox and self.inbox.empty())
 
     def send(self, actions: Mapping[str, Actions], *, reset: bool = False) -> None:
-        self.fresh = reset
+        self.fresh, self.sent_at = reset, time.monotonic()
         self.environment.send(Reply(actions, reset, self.channels.generate_side_channel_messages()))
 
     def receive(self) -> Exchange:
@@ -58,6 +70,8 @@ class Player:
 
     def receive_in_background(self) -> None:
         arrival = self.arrival = Future()
+        if bell := self.inbox and self.inbox.bell:
+            arrival.add_done_callback(lambda _: bell.put(None))
 
         def receive() -> None:
             try:
@@ -71,14 +85,21 @@ class Player:
         while not wait([arrival], 0.2).done:  # On Windows, Ctrl-C cannot end a wait without a limit.
             pass
         exchange = arrival.result()
-        self.arrival = None
+        self.arrival, self.returning = None, False
         return exchange
 
 
 class Pool:
-    """Serves its players in a fixed order, so that a run repeats whichever of them is slower."""
+    """Serves its players in a fixed order, so that a run repeats. An `eager` pool serves whichever are ready."""
 
-    def __init__(self, launch: Callable[[int, int], Environment], env: EnvSettings, engine: EngineSettings) -> None:
+    def __init__(
+        self,
+        launch: Callable[[int, int], Environment],
+        env: EnvSettings,
+        engine: EngineSettings,
+        *,
+        eager: bool = False,
+    ) -> None:
         """`launch(worker id, serial number)` opens an environment without waiting for it."""
         self.launch, self.settings, self.engine = launch, env, engine
         self.greet: Callable[[Player], None] = lambda player: None
@@ -88,6 +109,7 @@ class Pool:
         self.players: list[Player] = []
         self.waves = 2 if env.num_envs >= HALVES_FROM else 1
         self.wave = 0
+        self.bell = SimpleQueue[None]() if eager and env.num_envs > 1 else None
         try:
             for worker in range(env.num_envs):
                 self.players.append(self._launch(worker))
@@ -97,7 +119,10 @@ class Pool:
 
     def _launch(self, worker: int) -> Player:
         self.launched += 1
-        return Player(worker, self.launched - 1, self.launch(worker, self.launched - 1), self.engine)
+        player = Player(worker, self.launched - 1, self.launch(worker, self.launched - 1), self.engine)
+        if player.inbox:
+            player.inbox.bell = self.bell
+        return player
 
     def start(self, greet: Callable[[Player], None], on_loss: Callable[[], None]) -> None:
         """`greet` queues each player's first side-channel messages. `on_loss` is called at each restart."""
@@ -115,24 +140,41 @@ class Pool:
         """Waits for the players whose turn it is. Each of those returned is owed a `send`."""
         self.wave = (self.wave + 1) % self.waves
         arrivals = []
-        for player in self.players[self.wave :: self.waves]:
+        for player in self._ready(self.bell) if self.bell else self.players[self.wave :: self.waves]:
             try:
                 if player.arrival is None or player.arrival.done() or all(other.arrival for other in self.players):
                     arrivals.append((player, player.receive()))
             except PlayerLostError as error:
                 self._restart(player, error)
             except PlayerError as error:
-                if player.arrival is None:
+                if not player.returning:
                     raise
                 if self.settings.env_path is None:
-                    raise EditorGoneError("Play was not pressed again, so the run has stopped.") from error
+                    absence = "The player did not come back" if self.settings.attach else "Play was not pressed again"
+                    raise EditorGoneError(f"{absence}, so the run has stopped.") from error
                 self._restart(player, error)  # A build that has run before may well start at another try.
         return arrivals
+
+    def _ready(self, bell: SimpleQueue[None]) -> list[Player]:
+        while True:
+            while not bell.empty():
+                bell.get()
+            ready, overdue = [], time.monotonic() - OVERDUE_SECONDS
+            for player in self.players:
+                if player.ready:
+                    ready.append(player)
+                elif player.arrival is None and player.sent_at < overdue:
+                    player.receive_in_background()  # Only a `receive` can tell that it has hung.
+            if ready:
+                return ready
+            with suppress(Empty):
+                bell.get(timeout=0.2)
 
     def _restart(self, lost: Player, error: PlayerError) -> None:
         lost.environment.close()
         if self.settings.env_path is None:  # A person presses Play, so the Editor needs no limit.
-            remedy = f"Press Play within {self.settings.timeout_wait} s (--timeout-wait) to go on, or Ctrl-C to stop."
+            start = "Start it again" if self.settings.attach else "Press Play"
+            remedy = f"{start} within {self.settings.timeout_wait} s (--timeout-wait) to go on, or Ctrl-C to stop."
         else:
             remedy = "Restarting it."
             self._count_restart(lost.worker, error)
@@ -141,6 +183,7 @@ class Pool:
         self.on_loss()
         self.greet(player)
         player.send({}, reset=True)
+        player.returning = True
         player.receive_in_background()
 
     def _count_restart(self, worker: int, error: PlayerError) -> None:

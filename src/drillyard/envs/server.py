@@ -12,6 +12,7 @@ from typing import Any, Self
 import grpc
 
 from drillyard.envs import ports
+from drillyard.envs.inbox import Inbox
 from drillyard.wire import limits
 from drillyard.wire.messages import CLOSE, SERVICE
 
@@ -62,7 +63,7 @@ class Server:
 
     def __init__(self, port: int) -> None:
         self.port = port
-        self.inbox: SimpleQueue[bytes | Signal] = SimpleQueue()
+        self.inbox: Inbox[bytes | Signal] = Inbox()
         self.dismissed = threading.Event()  # The player has been told to close, or has said that it is closing.
         self._outbox: SimpleQueue[tuple[bytes, threading.Lock]] = SimpleQueue()
         self._answered: threading.Lock | None = None
@@ -118,7 +119,7 @@ class Server:
         if peer != self._peer:  # Play was pressed in another project, say.
             logger.warning("Turned away a second player on port %d, which already has one.", self.port)
             return CLOSE
-        self.inbox.put(request)
+        self.inbox.deliver(request)
         # The Editor freezes until its farewell is answered, so that must not wait for the trainer.
         if request == CLOSE or (self._closing and self._outbox.empty()):
             reply = CLOSE
@@ -132,5 +133,5 @@ class Server:
         if self._answered:
             self._answered.release()
         if self._peer and not self._handled:  # gRPC gave up on the call before it reached our handler.
-            self.inbox.put(Signal.BROKEN_CALL)
+            self.inbox.deliver(Signal.BROKEN_CALL)
         self._answered, self._handled = None, False

@@ -51,6 +51,7 @@ class Recorder:
         self.tape = Tape()
         self.reports: list[Steps] = []
         self.answers: list[Mapping[str, Array]] = []
+        self.sizes: dict[int, list[int]] = {}  # for those of `reports` that hold several exchanges
         self.unlinked = 0  # rows in `reports`
         self.finished = 0  # steps in finished segments, plus the padding that would fill their last sequences
         self.latest = np.zeros(0, np.int64)  # each living agent's newest row
@@ -65,11 +66,16 @@ class Recorder:
         self.answers.append(answer)
         self.unlinked += len(steps)
 
+    def record_many(self, steps: Steps, answer: Mapping[str, Array], sizes: list[int]) -> None:
+        """Notes exchanges of these sizes, which have been laid end to end."""
+        self.sizes[len(self.reports)] = sizes
+        self.record(steps, answer)
+
     def link(self) -> Progress:
         """Works through what has been recorded since the last call, which must be something."""
         tape, steps = self.tape, Steps.join(self.reports)
         first = tape.append(self._columns(steps))
-        self.reports, self.answers, self.unlinked = [], [], 0
+        self.reports, self.answers, self.sizes, self.unlinked = [], [], {}, 0
 
         rows = np.concatenate([self.latest, np.arange(first, tape.size)])
         rows = rows[np.argsort(tape["agent"][rows], kind="stable")]
@@ -132,7 +138,6 @@ class Recorder:
     def _columns(self, steps: Steps) -> Columns:
         count, spoiled = len(steps), np.isnan(steps.reward)
         reward = np.where(spoiled, np.float32(0), steps.reward)
-        time = self.exchanges_seen + np.arange(len(self.reports))
         columns = {
             **sensor_columns(steps.obs),
             "agent": steps.agent,
@@ -148,8 +153,11 @@ class Recorder:
             "totals": np.stack([reward, steps.group_reward, spoiled], 1, dtype=np.float64),
         }
         if self.groups:
+            sizes = [size for i, report in enumerate(self.reports) for size in self.sizes.get(i, [len(report)])]
+            time = self.exchanges_seen + np.arange(len(sizes))
+            self.exchanges_seen += len(sizes)
             columns |= {
-                "time": time.repeat([len(report) for report in self.reports]),
+                "time": time.repeat(sizes),
                 "mates": np.zeros((count, self.tape["mates"].shape[1] if self.rows_seen else 0), np.int64),
                 "mates_reward": np.zeros(count, np.float32),
                 "outlived": np.zeros(count, bool),
@@ -159,7 +167,6 @@ class Recorder:
             columns[name] = np.zeros((count, *example.shape[1:]), example.dtype)
             columns[name][deciding] = np.concatenate([answer[name] for answer in self.answers])
         self.rows_seen += count
-        self.exchanges_seen += len(time)
         return columns
 
     def _episodes(self, rows: Array) -> Episodes:

@@ -67,9 +67,12 @@ def checked_program(function: Function, weights: Iterable[Tensor], example: Mapp
     except UnsupportedError as error:
         logger.debug("Torch runs this update, because of %s.", error)
         return None
-    expected = function(as_tensors(example, torch.device("cpu")))
-    for ours, theirs in zip(program(example), expected, strict=True):
-        if not np.linalg.norm(ours - theirs.detach().numpy()) <= 1e-3 * float(theirs.detach().norm()) + 1e-5:
-            logger.debug("Torch runs this update, because the traced one gives other results.")
-            return None
+    if not agree(program(example), function(as_tensors(example, torch.device("cpu")))):
+        logger.debug("Torch runs this update, because the traced one gives other results.")
+        return None
     return program
+
+
+def agree(results: Sequence[Array], expected: Sequence[Tensor], tolerance: float = 1e-3) -> bool:
+    pairs = zip(results, (tensor.detach().cpu().numpy() for tensor in expected), strict=True)
+    return all(np.linalg.norm(ours - theirs) <= tolerance * np.linalg.norm(theirs) + 1e-5 for ours, theirs in pairs)

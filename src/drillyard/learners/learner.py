@@ -10,8 +10,10 @@ import torch
 from torch import nn
 
 from drillyard.config import BehaviorSettings
+from drillyard.errors import ConfigError
 from drillyard.experience.chunk import Chunk, Sequences
 from drillyard.nets.actor import Actor
+from drillyard.nets.crew import Crew
 from drillyard.nets.optimizer import Optimizer, Weights
 from drillyard.rewards.mix import Report, Rewards
 from drillyard.specs import BehaviorSpec
@@ -31,6 +33,8 @@ class Setup:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     threads: int = 1  # the most that an update may use
     stopping: threading.Event = field(default_factory=threading.Event)  # Once it is set, updates end early.
+    other_devices: tuple[torch.device, ...] = ()  # Each has a replica, which takes a share of every minibatch.
+    bfloat16: bool = False
 
 
 class Learner(nn.Module):
@@ -46,6 +50,9 @@ class Learner(nn.Module):
         self.sequence_length = network.memory.sequence_length if network.memory else 1
         self.traceable = self.sequence_length <= LONGEST_TRACED
         self.batch_sequences = max(1, setup.settings.hyperparameters.batch_size // self.sequence_length)
+        if self.batch_sequences <= len(setup.other_devices):
+            raise ConfigError("A minibatch has fewer sequences than there are devices. Raise batch_size.")
+        self.crew: Crew | None = None
         self.actor = Actor(setup.spec, network, squashed=squashed).to(setup.device)
         self.actor_weights = Weights(self.actor.parameters())
         self.rewards = Rewards(
@@ -57,12 +64,22 @@ class Learner(nn.Module):
             fixed_shapes=not self.recurrent,
         )
 
+    def equip(self, crew: Crew | None = None) -> None:
+        """Tells every optimizer the precision, and with whom it learns."""
+        self.crew = crew
+        for part in self.modules():
+            if isinstance(part, Optimizer):
+                part.crew, part.lowered = crew, self.setup.bfloat16
+
     def chunk_rows(self, step: int) -> int:
         """It wants a chunk when more rows than this are finished. 0 takes each segment as soon as it can."""
         return 0
 
     def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
-        """Pads recurrent batches for an optimizer that traces. Torch itself does better without padding."""
+        """Takes this process's share, padded for an optimizer that traces. Torch itself does better without padding."""
+        if self.crew:
+            sequences = sequences[self.crew.share]
+            optimizer.rows = int(sequences.length.sum())
         pad = self.recurrent and optimizer.will_trace(len(sequences) * self.sequence_length)
         return Sequences(sequences.start, sequences.length, self.sequence_length) if pad else sequences
 

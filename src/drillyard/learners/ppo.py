@@ -22,6 +22,7 @@ from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
 from drillyard.learners.cores import plan, use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
+from drillyard.learners.resident import resident
 from drillyard.learners.tuning import KL, Pace, ValueScale, divergence
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
@@ -142,11 +143,13 @@ class Ppo(Learner):
         raw = self.outcomes(chunk)
         columns = self.targets(chunk, raw)
         columns["epsilon"] = np.full_like(columns["target"], epsilon)
+        columns |= resident(pick(columns), setup.device)
         sequences = chunk.segments.cut(self.sequence_length)
         batches, cores = self.epochs(sequences), plan(work, setup.threads, shared=self.shared)
         critic_batches = self.critic_batches(chunk, sequences, batches)
         rest = partial(self._train_the_rest, columns, raw, critic_batches, rate, fork(setup.rng), cores.critic)
-        self.job = self.background.submit(rest) if cores.side_by_side else None
+        # A crew must take its steps in one order.
+        self.job = self.background.submit(rest) if cores.side_by_side and not self.crew else None
         use_threads(cores.actor)
         constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
         self._train_actor(columns, batches, actor_rate, constants)
@@ -170,7 +173,7 @@ class Ppo(Learner):
         memories = ["memory"] * self.recurrent
         actions = ["continuous", "log_density"] if self.actor.mean else []
         actions += ["allowed", "one_hot", "log_probability"] if self.actor.logits else []
-        used = pick(columns, "advantage", *actions, *["target"] * self.shared, *memories)
+        used = resident(pick(columns, "advantage", *actions, *["target"] * self.shared, *memories), self.setup.device)
         for sequences in batches:
             if self.setup.stopping.is_set():
                 break
@@ -189,7 +192,7 @@ class Ppo(Learner):
     ) -> None:
         use_threads(threads)
         memories = ["critic_memory"] * self.recurrent
-        own = {name: columns[name] for name in (*self.CRITIC_READS, *memories)}
+        own = resident({name: columns[name] for name in (*self.CRITIC_READS, *memories)}, self.setup.device)
         for sequences in batches:
             if self.setup.stopping.is_set():
                 break
@@ -203,9 +206,9 @@ class Ppo(Learner):
             self.setup.report(self.critic_optimizer.statistics())
 
     def finish(self) -> None:
-        if self.job:
-            self.job.result()
-            self.job = None
+        if job := self.job:
+            self.job = None  # A failure is raised once, so that the save which follows can succeed.
+            job.result()
 
     def close(self) -> None:
         self.background.shutdown()

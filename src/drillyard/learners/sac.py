@@ -17,6 +17,7 @@ from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
 from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, learning_rate
+from drillyard.learners.resident import Mirror
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import ActionCritic, ValueCritic
 from drillyard.nets.distributions import Choices, log_tanh_slope
@@ -59,6 +60,7 @@ class Sac(Learner):
         self.appraise = Appraiser(self.value, setup.device)
         self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
         self.replay = Replay(chosen.buffer_size, self.sequence_length, setup.settings.time_horizon)
+        self.mirror = Mirror(self.replay.tape, setup.device)
         self.memories = ["memory", "critic_memory"] * self.recurrent
         self.updates_owed = self.reward_updates_owed = 0.0
 
@@ -119,12 +121,16 @@ class Sac(Learner):
 
     def batch(self, sequences: Sequences) -> Columns:
         """Rewards are worked out now, so that old steps are judged by the present reward networks."""
+        # Every member of a crew draws all the noise, so that their generators stay in step.
+        shape = len(sequences), self.sequence_length, self.actions.continuous_size
+        noise = self.setup.rng.standard_normal(shape, np.float32)[self.crew.share if self.crew else slice(None)]
         sequences = self.shaped(sequences, self.optimizer)
         columns, rows = self.replay.columns, sequences.rows
-        batch = minibatch(columns, sequences, *self.memories) | next_observations(columns, rows)
+        near = self.mirror.columns
+        batch = minibatch(near, sequences, *self.memories) | next_observations(near, rows)
         batch["reward"] = self.rewards.evaluate(self._for_rewards(columns), rows)
         batch["discount"] = self.rewards.discount(batch["done"])
-        batch["noise"] = self.setup.rng.standard_normal(batch["sent"].shape, np.float32)
+        batch["noise"] = noise.reshape(len(noise) * shape[1], shape[2])[: len(rows)]
         if self.recurrent:
             batch["next_critic_memory"] = columns["critic_memory"][sequences.start + 1]
         return batch
@@ -141,6 +147,7 @@ class Sac(Learner):
         self.replay.add(
             pick(columns, "allowed", "sent", "one_hot", "extrinsic", "done", *self.memories), chunk.segments
         )
+        self.mirror.follow(int(chunk.final[-1]))
 
     def learn(self, chunk: Chunk, step: int) -> None:
         setup, chosen = self.setup, self.hyperparameters

@@ -10,6 +10,7 @@ from drillyard.nets.attention import ENTITY_WIDTH, Attention, EntityEmbedding, s
 from drillyard.nets.custom import custom_encoders
 from drillyard.nets.images import ImageEncoder
 from drillyard.nets.layers import HyperLayer, join, swish_layers
+from drillyard.nets.precision import hidden
 from drillyard.specs import ObservationSpec, ObservationType
 
 VECTOR, ENTITIES, IMAGE = 1, 2, 3  # A sensor's kind is its rank.
@@ -80,5 +81,5 @@ class Body(nn.Module):
         return self.think(self.encoder(obs), *extra)
 
     def think(self, encoding: Encoding, *extra: Tensor) -> Tensor:
-        features: Tensor = self.layers(join([encoding.features, *extra]))
+        features = hidden(self.layers, join([encoding.features, *extra]))
         return self.hyper(features, join(encoding.goals)) if self.hyper else features

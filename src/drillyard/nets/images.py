@@ -6,6 +6,7 @@ from torch.nn import functional
 
 from drillyard.errors import ConfigError
 from drillyard.nets.layers import linear
+from drillyard.nets.precision import hidden
 from drillyard.specs import ObservationSpec
 from drillyard.steps import as_floats
 
@@ -67,5 +68,5 @@ class ImageEncoder(nn.Module):
             image = torch.from_numpy(as_floats(image.numpy()))  # Several times faster than torch, but not traceable.
         elif image.dtype == torch.uint8:
             image = image / 255
-        encoding: Tensor = self.activation(self.dense(self.convolutions(image).flatten(1)))
+        encoding: Tensor = self.activation(hidden(self.dense, hidden(self.convolutions, image).flatten(1)))
         return encoding

@@ -1,14 +1,17 @@
 """Gradient steps: Adam over flat weights, with the gradient from ONNX Runtime where that is faster."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from drillyard.experience.tape import sensors
+from drillyard.graphs import capture
 from drillyard.graphs.program import Program, Tensors, as_tensors, checked_program
+from drillyard.nets.crew import Crew
+from drillyard.nets.precision import bfloat16
 from drillyard.steps import Array
 
 Losses: TypeAlias = tuple[Sequence[Tensor], Mapping[str, Tensor]]  # one loss per `Weights`, and statistics by tag
@@ -58,13 +61,20 @@ class Optimizer(nn.Module):
         # Multiply-adds for one row, roughly: a convolution uses each of its weights at hundreds of places.
         convolved = sum(part.weight.numel() for part in network.modules() if isinstance(part, nn.Conv2d))
         self.row_work = sum(self.sizes) + 200 * convolved
-        self.may_trace = fixed_shapes and self.device.type == "cpu" and not convolved
+        self.may_capture = fixed_shapes and capture.can_capture(self.device)
+        self.may_trace = fixed_shapes and self.device.type == "cpu" and not convolved and not self.may_capture
+        self.captured: capture.Capture | None = None
+        self.lowered = False
+        self.crew: Crew | None = None
+        self.rows = 1  # the weight of this process's gradient among the crew's
         self.program: Program | None = None
         self.tags: list[str] = []
         self.history: list[Array | Tensor] = []
 
     def will_trace(self, rows: int) -> bool:
-        return self.program is not None or (self.may_trace and rows * self.row_work < SMALL_WORK)
+        return bool(
+            self.program or self.captured or self.may_capture or (self.may_trace and rows * self.row_work < SMALL_WORK)
+        )
 
     def gradients(self, batch: Tensors) -> list[Tensor]:
         """Returns a flat gradient for each group, and then the statistics."""
@@ -76,6 +86,20 @@ class Optimizer(nn.Module):
             flat.append(torch.cat([part.reshape(-1) for part in parts]))
         return [*flat, torch.stack([value.detach() for value in statistics.values()])]
 
+    def _torch_gradients(self, batch: Tensors) -> list[Tensor]:
+        with bfloat16(self.lowered):
+            return self.gradients(batch)
+
+    def _on_device(self, batch: Mapping[str, Array]) -> Sequence[Tensor]:
+        if self.may_capture:
+            example, tolerance = as_tensors(batch, self.device), 2e-2 if self.lowered else 1e-3
+            self.captured = capture.checked_capture(self._torch_gradients, example, self.device, tolerance)
+            self.may_capture = False
+        if self.captured and self.captured.fits(batch):
+            *gradients, statistics = self.captured(batch)
+            return [*gradients, statistics.clone()]
+        return self._torch_gradients(as_tensors(batch, self.device))
+
     def step(self, batch: Mapping[str, Array], learning_rate: float) -> None:
         if self.may_trace:
             if self.will_trace(max(len(array) for array in batch.values() if array.ndim)):
@@ -86,8 +110,11 @@ class Optimizer(nn.Module):
             self.history.append(statistics)
             gradients = [torch.from_numpy(array) for array in arrays]
         else:
-            *gradients, tensor = self.gradients(as_tensors(batch, self.device))
+            *gradients, tensor = self._on_device(batch)
             self.history.append(tensor)
+        if self.crew:  # The statistics too, since some of them steer later updates.
+            *gradients, means_of_all = self.crew.average([*gradients, torch.as_tensor(self.history[-1])], self.rows)
+            self.history[-1] = means_of_all.clone()
         weights, means, squares = self.state
         self.steps += 1
         # The kernel behind torch.optim.Adam(fused=True), whose Python side costs more than a small network's gradient.
@@ -98,8 +125,11 @@ class Optimizer(nn.Module):
 
     def statistics(self) -> dict[str, float]:
         """Returns the means since the last call."""
-        rows, self.history = [row.cpu().numpy() if isinstance(row, Tensor) else row for row in self.history], []
-        return dict(zip(self.tags, np.mean(rows, 0).tolist(), strict=True)) if rows else {}
+        history, self.history = self.history, []
+        if not history:
+            return {}
+        rows = torch.stack(cast(list[Tensor], history)).cpu().numpy() if isinstance(history[0], Tensor) else history
+        return dict(zip(self.tags, np.mean(rows, 0).tolist(), strict=True))
 
 
 def slices(columns: Mapping[str, Array], count: int) -> list[slice]:

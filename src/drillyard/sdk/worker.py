@@ -14,6 +14,7 @@ from typing import IO, Any, NoReturn, cast
 
 from drillyard.envs.environment import Environment
 from drillyard.envs.exception import PlayerHungError
+from drillyard.envs.inbox import Inbox
 from drillyard.envs.tether import Tether
 from drillyard.errors import DrillyardError, PlayerError, PlayerLostError, SceneError
 from drillyard.specs import BehaviorSpec
@@ -26,10 +27,13 @@ _GRACE = 2.0  # Seconds that a worker gets to close its environment.
 class WorkerEnvironment:
     """Calls `make`, which must be picklable, in a new process that cannot outlive this one."""
 
-    def __init__(self, make: Callable[[], Environment], name: str, timeout_wait: float = 60) -> None:
+    def __init__(
+        self, make: Callable[[], Environment], name: str, timeout_wait: float = 60, grace: float = _GRACE
+    ) -> None:
+        self._grace = grace
         self.specs: dict[str, BehaviorSpec] = {}
         self._name, self._timeout, self._closed = name, timeout_wait, False
-        self._inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self.inbox: Inbox[Any] = Inbox()
         self._tether = Tether()
         self.process = self._tether.start(
             [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
@@ -49,7 +53,7 @@ class WorkerEnvironment:
         deadline = time.monotonic() + self._timeout
         while not self._closed:
             try:
-                message = self._inbox.get(timeout=_SLICE)
+                message = self.inbox.get(timeout=_SLICE)
             except queue.Empty:
                 if self.process.poll() is not None:  # A child of its own may be holding the pipe open.
                     self._lose()
@@ -73,7 +77,7 @@ class WorkerEnvironment:
             self._closed = True
             with contextlib.suppress(OSError, subprocess.TimeoutExpired):
                 self._outbox.close()
-                self.process.wait(_GRACE)
+                self.process.wait(self._grace)
             self._tether.cut()
             self.process.wait()
 
@@ -89,8 +93,8 @@ class WorkerEnvironment:
     def _read(self, pipe: IO[bytes]) -> None:
         with pipe, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
             while True:
-                self._inbox.put(pickle.load(pipe))
-        self._inbox.put(None)
+                self.inbox.deliver(pickle.load(pipe))
+        self.inbox.deliver(None)
 
 
 def _dump(message: object, pipe: IO[bytes]) -> None:

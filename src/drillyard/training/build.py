@@ -10,36 +10,25 @@ import torch
 
 from drillyard.config import BehaviorSettings
 from drillyard.demos import read_demos
-from drillyard.errors import ConfigError
 from drillyard.experience.transitions import recorded_chunk
 from drillyard.learners.learner import Setup
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array
+from drillyard.training.devices import suitable_device
 from drillyard.training.stats import Stats
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
 
-def choose_device(name: str | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.ones(1, device=device).item()
-    except Exception as error:  # Each missing back end fails in its own way.
-        raise ConfigError(
-            f"The torch device {name!r} cannot be used: {str(error).splitlines()[0][:200]}\n"
-            "Use --torch-device cpu, or install a build of torch for that device."
-        ) from error
-    return device
-
-
 @dataclass(frozen=True)
 class Builder:
     seed: int
-    device: torch.device
+    devices: tuple[torch.device, ...]  # With none, each behavior gets the one that suits it.
     inference: bool = False
     threads: int = field(default_factory=torch.get_num_threads)
     stopping: threading.Event = field(default_factory=threading.Event)
+    bfloat16: bool = False
 
     def trainer(
         self,
@@ -61,5 +50,12 @@ class Builder:
         }
         # Keyed by the name, so that a behavior's run does not depend on which others the game has, or on their order.
         rng, stats = np.random.default_rng([self.seed % 2**32, zlib.crc32(name.encode())]), Stats()
-        setup = Setup(spec, settings, rng, stats.add, demonstrations, self.device, self.threads, self.stopping)
+        device, *others = (
+            [torch.device("cpu")] if self.inference else self.devices or [suitable_device(name, spec, settings)]
+        )
+        # A threaded update leaves a core to the game and to acting.
+        threads = max(1, (self.threads - settings.threaded) // (1 + len(others)))
+        setup = Setup(
+            spec, settings, rng, stats.add, demonstrations, device, threads, self.stopping, tuple(others), self.bfloat16
+        )
         return Trainer(name, setup, stats, seen, inference=self.inference)

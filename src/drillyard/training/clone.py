@@ -24,7 +24,8 @@ from drillyard.nets.actor import ACTION_RANGE
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.training.archive import Archive
 from drillyard.training.auto import choose
-from drillyard.training.build import Builder, choose_device
+from drillyard.training.build import Builder
+from drillyard.training.devices import named_devices
 from drillyard.training.folder import RunFolder
 from drillyard.training.timers import Timers
 
@@ -72,7 +73,7 @@ def clone(
     chosen = _settings_of(name, settings, demos[0].spec)
     demonstrations = recorded_chunk([(demo.steps, demo.actions) for demo in demos])
     seen = tuple(sensor[demonstrations.steps[:32]] for sensor in sensors(demonstrations.columns))
-    builder = Builder(seed, choose_device(settings.torch_settings.device))
+    builder = Builder(seed, named_devices(settings.torch_settings.device))
     # Only the actor learns here, so the reward modules and their own demonstrations are left out.
     alone = chosen.model_copy(update={"behavioral_cloning": None, "reward_signals": BehaviorSettings().reward_signals})
     with (

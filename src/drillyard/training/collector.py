@@ -56,7 +56,7 @@ def _act(side: Side, parts: list[Part]) -> tuple[Steps, Mapping[str, Array]]:
     steps = Steps.join([part.steps for part in parts])
     decision = side.memories.act(side.policy, steps)
     if not is_sound(decision.actions.continuous):
-        raise RunError(f"{side.trainer.name}: the policy's actions are not finite. Scale the observations down.")
+        raise RunError(f"{side.name}: the policy's actions are not finite. Scale the observations down.")
     start = 0
     for part in parts:
         end = start + len(part.steps) - int(np.count_nonzero(part.steps.ended))
@@ -126,7 +126,7 @@ class Collector:
             player.send(reply)
         for side, steps, notes in decided:
             if side.learning:
-                side.trainer.recorder.record(steps, notes)
+                side.keep(steps, notes)
             else:
                 side.ghost_steps += len(steps) - int(np.count_nonzero(steps.ended))
         self.timers.lap("acting")

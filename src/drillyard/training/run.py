@@ -15,11 +15,13 @@ from drillyard.specs import BehaviorSpec
 from drillyard.steps import Steps
 from drillyard.training.archive import Archive
 from drillyard.training.behaviors import Behaviors
-from drillyard.training.build import Builder, choose_device
+from drillyard.training.build import Builder
 from drillyard.training.collector import Collector
 from drillyard.training.curriculum import Curriculum
+from drillyard.training.devices import explaining_memory, named_devices
 from drillyard.training.display import Display
 from drillyard.training.files import BusyError
+from drillyard.training.fleet import Fleet
 from drillyard.training.folder import RunFolder
 from drillyard.training.interrupts import Interrupts
 from drillyard.training.league import League
@@ -43,7 +45,7 @@ class Run:
         settings: RunSettings,
         folder: RunFolder,
         origins: Origins,
-        pool: Pool,
+        pool: Pool | Fleet,
         display: Display,
         interrupts: Interrupts,
         listeners: Listeners,
@@ -52,15 +54,24 @@ class Run:
         self.settings, self.folder, self.origins = settings, folder, origins
         self.pool, self.display, self.interrupts = pool, display, interrupts
         self.inference = settings.checkpoint_settings.inference
-        device = choose_device(settings.torch_settings.device)
-        self.builder = Builder(settings.env_settings.seed, device, self.inference, stopping=interrupts.stopping)
+        self.builder = Builder(
+            settings.env_settings.seed,
+            named_devices(settings.torch_settings.device),
+            self.inference,
+            stopping=interrupts.stopping,
+            bfloat16=settings.torch_settings.precision == "bfloat16",
+        )
         self.timers = Timers()
         self.curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"])
         self.league = League(origins.shared["team"])
         self.archive = Archive(settings, folder, resuming=origins.resuming, from_mlagents=origins.from_mlagents)
         self.behaviors = Behaviors(settings, self.builder, origins, self.league, self.archive)
         self.trainers = self.behaviors.trainers
-        self.collector = Collector(pool, self._meet, self.timers)
+        self.collector = (
+            pool.serving(self._meet, self.timers, self.curriculum)
+            if isinstance(pool, Fleet)
+            else Collector(pool, self._meet, self.timers)
+        )
         self.reporter = Reporter(self.trainers, self.curriculum, self.timers, self.archive, display)
         self.watchdog = Watchdog(settings, self.trainers, self.league, self.curriculum)
         self.saves: int = origins.shared["saves"]
@@ -71,6 +82,7 @@ class Run:
         self.cut_short, self.stop_at = False, math.inf
         self.chores_at, self.save_at, self.wait_until = 0.0, math.inf, math.inf  # on the monotonic clock
 
+    @explaining_memory()
     def train(self) -> None:
         """Runs until every behavior has finished. However it ends, a run that has taken a step is saved."""
         try:

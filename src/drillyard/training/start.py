@@ -2,6 +2,7 @@
 
 import logging
 import secrets
+import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -10,10 +11,13 @@ from typing import TYPE_CHECKING
 
 from drillyard.catalog import is_python, open_environment
 from drillyard.config import BehaviorSettings, EnvSettings, RunSettings
+from drillyard.config.run import AUTO
 from drillyard.demos import demo_files
 from drillyard.envs.environment import Environment
+from drillyard.envs.headcount import best_count, decodes_in_workers, trial
 from drillyard.envs.pool import Pool
 from drillyard.errors import ModelError, RunError
+from drillyard.sdk.worker import WorkerEnvironment
 from drillyard.training.curriculum import with_seeds
 from drillyard.training.display import Display
 from drillyard.training.folder import RunFolder
@@ -22,6 +26,7 @@ from drillyard.training.listeners import Callback, Listeners
 
 if TYPE_CHECKING:
     from drillyard.training.archive import Entry
+    from drillyard.training.fleet import Fleet
     from drillyard.training.origins import Origins
     from drillyard.training.standing import Reason
 
@@ -56,6 +61,7 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
         stack.enter_context(interrupts.installed())
         folder = RunFolder(settings.checkpoint_settings)
         stack.callback(folder.close)
+        settings = _counted(settings)
         # Reading checkpoints imports torch. A run that has none does that later, while its players boot.
         origins = _read_origins(settings, folder, interrupts) if _starts_from_files(settings) else None
         settings = _seeded(settings, origins.shared["seed"] if origins else None)
@@ -68,8 +74,7 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
             listeners.open(settings.stats_writers, folder.path)
         first_seed = seed + (origins.first_serial if origins else 0)
         with interrupts.held():
-            opener = partial(launch, settings, first_seed, folder.logs)
-            pool = Pool(opener, settings.env_settings, settings.engine_settings)
+            pool = (_open_fleet if settings.env_settings.ray else open_pool)(settings, first_seed, folder.logs)
             stack.callback(pool.close)
             stack.callback(interrupts.ignore)
             from drillyard.training.run import Run
@@ -89,14 +94,27 @@ def _outcome(entry: "Entry", reason: "Reason") -> BehaviorResult:
     return BehaviorResult(trainer.step, trainer.recent_return, writer.model_path, writer.best_path, score, step, reason)
 
 
+def open_pool(settings: RunSettings, seed: int, logs: Path, *, eager: bool = False) -> Pool:
+    """A threaded run does not repeat anyway, so it need not serve its players in order."""
+    eager |= any(section.threaded for section in _sections(settings))
+    return Pool(partial(launch, settings, seed, logs), settings.env_settings, settings.engine_settings, eager=eager)
+
+
+def _open_fleet(settings: RunSettings, seed: int, logs: Path) -> "Fleet":
+    from drillyard.training.fleet import Fleet
+
+    return Fleet(settings, seed, logs)
+
+
 def launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: int) -> Environment:
     """Opens one of the run's environments. `serial` counts launches, so that a restart gets a seed of its own."""
     env, engine = settings.env_settings, settings.engine_settings
-    chosen_port = env.env_path is not None and env.base_port != EnvSettings().base_port
+    chosen_port = env.attach or (env.env_path is not None and env.base_port != EnvSettings().base_port)
     if serial >= env.num_envs:
         with suppress(OSError):  # The log that tells why it was lost would be written over.
             (logs / f"Player-{worker}.log").replace(logs / f"Player-{worker}-prev.log")
-    return open_environment(
+    make = partial(
+        open_environment,
         env.env_path,
         worker_id=worker,
         seed=(seed + serial) % 2**31,
@@ -108,7 +126,27 @@ def launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: in
         additional_args=env.env_args,
         log_folder=logs,
         float_order=env.float_image_order,
+        attached=bool(env.attach),
     )
+    if env.env_path and decodes_in_workers(env.decoding, env.num_envs) and not is_python(env.env_path):
+        # The player's own time limits come first, since their messages say more.
+        return WorkerEnvironment(make, f"The decoder of worker {worker}", 4 * env.timeout_wait + 10, grace=10)
+    return make()
+
+
+def with_env(settings: RunSettings, **changes: object) -> RunSettings:
+    return settings.model_copy(update={"env_settings": settings.env_settings.model_copy(update=changes)})
+
+
+def _counted(settings: RunSettings) -> RunSettings:
+    """Fills in the number of players, where `attach` or `auto` stands for it."""
+    env = settings.env_settings
+    if env.num_envs != AUTO or env.env_path is None:
+        return with_env(settings, num_envs=env.attach or env.num_envs or 1)
+    logger.info("Measuring how many players pay.")
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as logs:
+        best = best_count(lambda n: trial(open_pool(with_env(settings, num_envs=n), env.seed, Path(logs), eager=True)))
+    return with_env(settings, num_envs=best)
 
 
 def _sections(settings: RunSettings) -> list[BehaviorSettings]:
@@ -124,7 +162,7 @@ def _check_inputs(settings: RunSettings) -> None:
     inference = settings.checkpoint_settings.inference
     if inference and not _starts_from_files(settings):
         raise RunError("--inference needs a trained model. Add --resume, or --initialize-from with the id of a run.")
-    if settings.env_settings.env_path is not None:
+    if settings.env_settings.env_path is not None and settings.env_settings.ray in (None, "local"):
         is_python(settings.env_settings.env_path)  # It raises if there is no such game.
     for behavior in settings.behaviors.values() or _sections(settings):
         for user in behavior.behavioral_cloning, behavior.reward_signals.gail:

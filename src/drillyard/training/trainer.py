@@ -20,6 +20,7 @@ from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
 from drillyard.policy import ActorPolicy
 from drillyard.steps import Array, as_floats
+from drillyard.training.replicas import Replicas
 from drillyard.training.standing import Situation, Standing
 from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
 
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": Ppo, "poca": Poca, "sac": Sac}
 MOST_UNLINKED = 512  # Rows. Linking costs about the same for any number up to this.
+LAG = "Policy/Lag"
 
 
 def _learner(setup: Setup) -> Learner:
@@ -47,6 +49,7 @@ class Trainer:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(setup.rng.integers(2**63)))
             self.learner = _learner(setup)
+        self.learner.equip()
         self.rng = fork(setup.rng)
         self.policy = self.new_policy()
         self.acting_weights = self.policy.actor.state_dict(prefix="actor.")  # They change in place.
@@ -61,7 +64,11 @@ class Trainer:
         spacing = self.learner.chunk_rows(0) // 16 or self.settings.hyperparameters.batch_size
         self.link_rows = max(1, min(MOST_UNLINKED, spacing, self.settings.summary_freq // 4))
         self.background = ThreadPoolExecutor(1, "learner") if self.settings.threaded else None
+        self.replicas = Replicas(self.learner, _learner) if setup.other_devices else None
         self.job: Future[None] | None = None
+        self.updates = 0  # how often the policy has taken over new weights
+        self.job_began = 0  # in rows that the recorder had seen
+        self.burst = self.leeway = 0  # the most steps that one linking finished: since the last chunk, and within it
 
     def _value_strength(self) -> float | None:
         """The extrinsic signal's strength, if models are to have the value output."""
@@ -98,7 +105,9 @@ class Trainer:
                 self.recorder.take()
             return progress.episodes
         self.policy.actor.normalizer.update(progress.obs)
-        if self.recorder.finished > self.learner.chunk_rows(self.step):
+        # Long segments finish together, and SAC then owes many updates at once. The game may get as far ahead again.
+        self.burst = max(self.burst, progress.steps)
+        if self.recorder.finished > (self.learner.chunk_rows(self.step) or (self.leeway if self.job else 0)):
             self._learn(self.recorder.take())
         return progress.episodes
 
@@ -120,16 +129,25 @@ class Trainer:
         self._collect_job()  # So the policy is never more than one update behind the learner.
         self.learner.actor.normalizer.follow(self.policy.actor.normalizer)
         if self.background:
-            self.job = self.background.submit(self.learner.learn, chunk, self.step)
+            self.job_began, self.leeway, self.burst = self.recorder.rows_seen, self.burst, 0
+            self.job = self.background.submit(self._update, chunk, self.step)
         else:
-            self.learner.learn(chunk, self.step)
+            self._update(chunk, self.step)
             self._publish()
+            self.updates += 1
+
+    def _update(self, chunk: Chunk, step: int) -> None:
+        if self.replicas:
+            self.replicas.share(chunk, step)
+        self.learner.learn(chunk, step)
 
     def _collect_job(self) -> None:
-        if self.job:
-            self.job.result()
-            self.job = None
+        if job := self.job:
+            self.job = None  # An update that failed is raised once, so that the save which follows can succeed.
+            job.result()
             self._publish()
+            self.updates += 1
+            self.stats.add({LAG: self.recorder.rows_seen - self.job_began})
 
     def _publish(self) -> None:
         learned = self.learner.actor_weights.flat[: len(self.policy.weights.flat)]
@@ -188,3 +206,5 @@ class Trainer:
         if self.background:
             self.background.shutdown()
         self.learner.close()
+        if self.replicas:
+            self.replicas.close()
