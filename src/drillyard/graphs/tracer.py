@@ -29,7 +29,7 @@ class Tracer(TorchDispatchMode):
     """Follows the inputs through a function. Whatever does not depend on them becomes a constant."""
 
     def __init__(self, inputs: Mapping[str, Tensor], *, batched: Sequence[str] = ()) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.graph = Graph()
         self.names: dict[Hashable, str] = {}
         self.alive: list[Tensor] = []  # So that no address is used twice.

@@ -24,13 +24,14 @@ class Memory(nn.Module):
 
     def _cell(self, projected: Tensor, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """One step, written out so that it can be traced, and so that the export needs no importer's LSTM."""
-        gates = projected + functional.linear(hidden, self.lstm.weight_hh_l0)
+        gates = projected + functional.linear(hidden, self.lstm.get_parameter("weight_hh_l0"))
         write, keep, news, show = gates.split(self.units, -1)
         cell = keep.sigmoid() * cell + write.sigmoid() * news.tanh()
         return show.sigmoid() * cell.tanh(), cell
 
     def _project(self, x: Tensor) -> Tensor:
-        return functional.linear(x, self.lstm.weight_ih_l0, self.lstm.bias_ih_l0 + self.lstm.bias_hh_l0)
+        weight = self.lstm.get_parameter
+        return functional.linear(x, weight("weight_ih_l0"), weight("bias_ih_l0") + weight("bias_hh_l0"))
 
     def step(self, x: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         """Advances each row by one step. Returns its output and its next state."""

@@ -68,7 +68,7 @@ class Gail(RewardSignal):
         count = len(evidence) - self.use_actions
         features = self.body(self.normalizer(evidence[:count]), *evidence[count:])
         features = self.code(features) if self.code else features
-        sample = features if noise is None else features + self.code_scale * noise
+        sample = features if noise is None or self.code_scale is None else features + self.code_scale * noise
         return self.head(sample).sigmoid().squeeze(1), features
 
     def reward(self, batch: Tensors) -> Tensor:
