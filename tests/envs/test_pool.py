@@ -1,13 +1,16 @@
-"""The order of a restart."""
+"""What a pool needs of its players."""
 
 from contextlib import closing
+from functools import partial
 
-from players import free_port
+from players import free_port, race_build
 from wire_samples import KEY, Client, exchange, floats, hello, record
 
 from drillyard.config import EngineSettings, EnvSettings
 from drillyard.envs.player import UnityPlayer
 from drillyard.envs.pool import Pool
+from drillyard.sdk.worker import WorkerEnvironment
+from drillyard.steps import Reply
 from drillyard.wire.messages import CLOSE, READY
 
 START = [hello(), READY, exchange(record(floats([1.0]), id=7))]
@@ -33,3 +36,11 @@ def test_play_can_be_pressed_while_the_run_saves():
             ((player, first),) = pool.receive()
             assert first.steps[KEY].agent.tolist() == [7]
             pool.close()
+
+
+def test_a_player_in_a_worker_still_tells_how_its_demos_store_images():
+    make = partial(UnityPlayer, race_build(), base_port=free_port(), float_order="hwc")
+    with closing(WorkerEnvironment(make, "The decoder")) as worker:
+        worker.send(Reply(reset=True))
+        assert worker.receive().steps
+        assert worker.floats_hwc

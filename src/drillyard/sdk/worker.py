@@ -32,6 +32,7 @@ class WorkerEnvironment:
     ) -> None:
         self._grace = grace
         self.specs: dict[str, BehaviorSpec] = {}
+        self.floats_hwc = False  # as a Unity player's in the worker
         self._name, self._timeout, self._closed = name, timeout_wait, False
         self.inbox: Inbox[Any] = Inbox()
         self._tether = Tether()
@@ -68,8 +69,9 @@ class WorkerEnvironment:
                 self._lose()
             if isinstance(message, DrillyardError):
                 raise message
-            self.specs.update(message[0])
-            return cast(Exchange, message[1])
+            specs, self.floats_hwc, exchange = message
+            self.specs.update(specs)
+            return cast(Exchange, exchange)
         raise PlayerError(f"{self._name} has been closed.")
 
     def close(self) -> None:
@@ -114,7 +116,8 @@ def work() -> None:
             while inbox.peek(1):
                 environment.send(pickle.load(inbox))
                 exchange = environment.receive()
-                _dump((dict(environment.specs) if len(environment.specs) > known else {}, exchange), outbox)
+                specs = dict(environment.specs) if len(environment.specs) > known else {}
+                _dump((specs, getattr(environment, "floats_hwc", False), exchange), outbox)
                 known = len(environment.specs)
     except DrillyardError as error:
         _dump(error, outbox)
