@@ -115,6 +115,8 @@ class Ppo(Learner):
         estimates, memories = self.appraise(chunk, columns)
         estimates, steps = self.value_scale.to_returns(estimates) if self.value_scale else estimates, chunk.steps
         reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
+        if self.pace:
+            self.pace.observe(reward, discount)
         target = np.zeros_like(estimates[:, 0])
         target[steps] = lambda_returns(chunk, reward, estimates[:, 0], discount, self.hyperparameters.lambd)
         advantage = (target - estimates[:, -1]).mean(1, keepdims=True)
@@ -135,13 +137,13 @@ class Ppo(Learner):
         rate = learning_rate(setup.settings, step)
         beta = scheduled(chosen.beta, 1e-5, chosen.beta_schedule, progress)
         epsilon = scheduled(chosen.epsilon, 0.1, chosen.epsilon_schedule, progress)
-        actor_rate = rate * float(self.pace.factor) if self.pace else rate
-        setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
 
         work = chosen.batch_size * self.actor_optimizer.row_work
         use_threads(useful_threads(work, setup.threads))
         raw = self.outcomes(chunk)
         columns = self.targets(chunk, raw)
+        actor_rate = rate * float(self.pace.factor) if self.pace else rate
+        setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
         columns["epsilon"] = np.full_like(columns["target"], epsilon)
         columns |= resident(pick(columns), setup.device)
         sequences = chunk.segments.cut(self.sequence_length)

@@ -16,7 +16,11 @@ def divergence(log_ratio: Tensor) -> Tensor:
 
 
 class Pace(nn.Module):
-    """A factor on the learning rate that steers each update's divergence toward a target."""
+    """A factor on the learning rate that steers each update's divergence toward a target.
+
+    It is 0 until the game has told one step from another. Until then the advantages are only the critic's noise, and
+    following that would narrow the policy before it has found the first reward.
+    """
 
     factor: Tensor
     LOWEST, HIGHEST = 0.05, 3.0
@@ -24,12 +28,18 @@ class Pace(nn.Module):
     def __init__(self, target: float) -> None:
         super().__init__()
         self.target = target
-        self.register_buffer("factor", torch.tensor(1.0))
+        self.register_buffer("factor", torch.tensor(0.0))
+
+    def observe(self, reward: Array, discount: Array) -> None:
+        """Takes a chunk's [steps, signals]."""
+        if not self.factor and (np.ptp(reward, 0).any() or not discount.all()):
+            self.factor.fill_(1)
 
     def update(self, found: float, share: float) -> None:
         """`share` is what the schedule has left of the learning rate. The target falls with it."""
         change = np.clip(np.sqrt(share * self.target / max(found, 1e-12)), 0.5, 1.5)
-        self.factor.mul_(float(change)).clamp_(self.LOWEST, self.HIGHEST)
+        if self.factor:
+            self.factor.mul_(float(change)).clamp_(self.LOWEST, self.HIGHEST)
 
 
 class ValueScale(nn.Module):
