@@ -45,7 +45,7 @@ class OnPolicyHyperparameters(Hyperparameters):
     normalize_values: Bool = False
     """Has the critic learn returns in standard units, whatever the size of the rewards. Not in ML-Agents."""
     target_kl: Positive | None = None
-    """Steers the actor's learning rate so that an update changes the policy by this much. Not in ML-Agents."""
+    """Steers the actor's learning rate to this change per update, from the first reward on. Not in ML-Agents."""
     buffer_growth: Share = 0.0
     """Grows the buffer to this share of the steps so far, up to 32 times `buffer_size`. Not in ML-Agents."""
 

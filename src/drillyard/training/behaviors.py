@@ -4,7 +4,7 @@ import logging
 
 from drillyard.config import BehaviorSettings, NetworkSettings, RunSettings
 from drillyard.envs.pool import Player
-from drillyard.errors import PlayerError
+from drillyard.errors import PlayerError, RunError
 from drillyard.learners.sac import Sac
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Steps
@@ -26,6 +26,10 @@ def _as_saved(settings: BehaviorSettings, checkpoint: Checkpoint | None) -> Beha
     """`auto` must not choose another network or algorithm than that of the weights that it starts from."""
     if checkpoint is None:
         return settings
+    if checkpoint.state.get("trainer_type") == "sac" or "Optimizer:q_network" in checkpoint.state:
+        raise RunError(
+            f"{checkpoint.path} was trained with SAC, which auto does not use. Give that run's configuration."
+        )
     network = NetworkSettings().model_dump() | checkpoint.state.get("network_settings", {}) | {"deterministic": False}
     network |= settings.network_settings.model_dump(exclude_unset=True)
     kept = "poca" if checkpoint.state.get("trainer_type") == "poca" or "Optimizer:adam" in checkpoint.state else "ppo"
