@@ -1,7 +1,11 @@
-"""The race's scenes in the trainer's own process, to count decisions to the target without waiting for gRPC."""
+"""The race's scenes in the trainer's own process, to count decisions to the target without waiting for gRPC.
+
+python benchmarks/race_scenes.py [SEED ...]    each case with its own configuration
+"""
 
 import importlib.util
 import io
+import math
 import sys
 import tempfile
 import time
@@ -96,3 +100,10 @@ def decisions_to_target(name, config, seed, limit):
     ):
         drillyard.train(config, results_dir=folder, seed=seed)
     return min(scene.decisions, limit), time.perf_counter() - started
+
+
+if __name__ == "__main__":
+    seeds = [int(seed) for seed in sys.argv[1:]] or [1, 2, 3]
+    for path in sorted(Path(__file__).with_name("race").glob("configs/*.yaml")):
+        counts = [decisions_to_target(path.stem.split("-")[0], path, seed, math.inf)[0] for seed in seeds]
+        print(path.stem, *counts, flush=True)
