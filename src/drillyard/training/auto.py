@@ -1,4 +1,4 @@
-"""`trainer_type: auto`: settings from what a behavior declares. docs/auto.md has the evidence for each rule."""
+"""`trainer_type: auto`: settings from what a behavior declares. docs/auto.md has the measurements."""
 
 import math
 from typing import Any, TypeVar
@@ -15,7 +15,6 @@ RULES: dict[str, Any] = {
     "beta": 0.005,
     "lambd": 0.9,
     "normalize_values": True,
-    "target_kl": 0.01,
     "buffer_growth": 0.01,
 }
 SMALLEST_BUFFER, STEPS_PER_AGENT, BATCHES = 256, 4, 4
@@ -45,7 +44,9 @@ def choose(settings: BehaviorSettings, spec: BehaviorSpec, agents: int, *, group
         buffer = typed.buffer_size
     elif "batch_size" in typed.model_fields_set:
         buffer = max(buffer, typed.batch_size)
-    hyperparameters = _filled(typed, buffer_size=buffer, batch_size=max(buffer // BATCHES, sequence), **RULES)
+    # Convolutions have their features still to learn, and need larger steps for that.
+    rules = RULES | {"target_kl": 0.03 if 20 <= side < math.inf else 0.01}
+    hyperparameters = _filled(typed, buffer_size=buffer, batch_size=max(buffer // BATCHES, sequence), **rules)
 
     # Short segments reach the learner while they are fresh. Beyond them the critic's estimate takes over.
     horizon = sequence * math.ceil(min(max(buffer // (2 * agents), 8), 64) / sequence)
