@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,11 @@ from hypothesis import settings
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("quick")
+
+# A shell that starts the tests in the background has these signals ignored, and some tests send them.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP"):
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
