@@ -1,4 +1,5 @@
 import os
+import random
 import signal
 from pathlib import Path
 
@@ -21,3 +22,9 @@ def unity_files():
     if not folder:
         pytest.skip("DRILLYARD_UNITY_FILES is not set")
     return Path(folder)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_seeds(monkeypatch):
+    """Runs that are given no seed still draw different ones, but the same each time the test runs."""
+    monkeypatch.setattr("secrets.randbelow", random.Random(0).randrange)

@@ -59,7 +59,7 @@ def listening_beyond_loopback():
     for pid in [os.getpid(), *descendants()]:
         with suppress(psutil.NoSuchProcess):
             addresses += [s.laddr.ip for s in psutil.Process(pid).net_connections() if s.status == psutil.CONN_LISTEN]
-    assert addresses
+    assert addresses or sys.platform == "win32"  # Wine does not say which process a socket belongs to.
     return [ip for ip in addresses if not ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback]
 
 
