@@ -95,11 +95,12 @@ def test_the_actor_waits_for_the_first_reward_and_the_buffer_grows():
     trainer = make_trainer(spec, hyperparameters={"target_kl": 0.01, "buffer_growth": 0.1})
     before = trainer.policy.weights.flat.clone()
     for rewarded in False, True:
-        for _ in range(20):
+        for _ in range(70):
             steps = random_steps(spec, 6, rng)
             if not rewarded:
                 steps.reward[:] = steps.group_reward[:] = -0.01
             trainer.recorder.record(steps, trainer.policy.act(steps, np.zeros((6, 0), np.float32)).notes)
             trainer.advance()
         assert torch.equal(trainer.policy.weights.flat, before) != rewarded
+        assert trainer.learner.chunk_rows(0) == (48 if rewarded else 8 * 48)
     assert [trainer.learner.chunk_rows(step) for step in (0, 1000, 10**9)] == [48, 100, 32 * 48]

@@ -72,7 +72,8 @@ def main(words: Sequence[str] | None = None) -> int:
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         arguments.command(arguments)
-        print(end="", flush=True)
+        if sys.stdout:
+            sys.stdout.flush()  # Not by printing nothing: even that fails on a terminal that has closed.
     except DrillyardError as error:
         if getattr(arguments, "debug", False):
             raise

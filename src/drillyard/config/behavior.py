@@ -47,7 +47,7 @@ class OnPolicyHyperparameters(Hyperparameters):
     target_kl: Positive | None = None
     """Steers the actor's learning rate to this change per update, from the first reward on. Not in ML-Agents."""
     buffer_growth: Share = 0.0
-    """Grows the buffer to this share of the steps so far, up to 32 times `buffer_size`. Not in ML-Agents."""
+    """Grows the buffer to this share of the steps so far, and while rewards are rare. Not in ML-Agents."""
 
 
 class SacHyperparameters(Hyperparameters):

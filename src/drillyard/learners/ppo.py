@@ -23,14 +23,12 @@ from drillyard.learners.cloning import Cloning
 from drillyard.learners.cores import plan, use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
 from drillyard.learners.resident import resident
-from drillyard.learners.tuning import KL, Pace, ValueScale, divergence
+from drillyard.learners.tuning import KL, Growth, Pace, ValueScale, divergence
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
 from drillyard.nets.layers import join, total
 from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
 from drillyard.steps import Array
-
-MOST_GROWTH = 32
 
 
 def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> Tensor:
@@ -62,14 +60,15 @@ class Ppo(Learner):
             weights = Weights(self.critic.parameters())
             self.critic_optimizer = Optimizer(self.critic_loss, [weights], self.critic, fixed_shapes=fixed)
         self.value_scale = ValueScale(self.critic.head) if self.hyperparameters.normalize_values else None
+        share = self.hyperparameters.buffer_growth
+        self.growth = Growth(self.hyperparameters.buffer_size, share) if share else None
         self.pace = Pace(target_kl) if (target_kl := self.hyperparameters.target_kl) else None
         self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
         self.background = ThreadPoolExecutor(1, "critic")
         self.job: Future[None] | None = None
 
     def chunk_rows(self, step: int) -> int:
-        least = self.hyperparameters.buffer_size
-        return min(max(least, int(self.hyperparameters.buffer_growth * step)), MOST_GROWTH * least)
+        return self.growth.rows(step) if self.growth else self.hyperparameters.buffer_size
 
     def make_critic(self) -> Critic:
         shared = (self.actor.body, self.actor.memory) if self.hyperparameters.shared_critic else None
@@ -115,8 +114,8 @@ class Ppo(Learner):
         estimates, memories = self.appraise(chunk, columns)
         estimates, steps = self.value_scale.to_returns(estimates) if self.value_scale else estimates, chunk.steps
         reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
-        if self.pace:
-            self.pace.observe(reward, discount)
+        for control in filter(None, (self.pace, self.growth)):
+            control.observe(reward, discount)
         target = np.zeros_like(estimates[:, 0])
         target[steps] = lambda_returns(chunk, reward, estimates[:, 0], discount, self.hyperparameters.lambd)
         advantage = (target - estimates[:, -1]).mean(1, keepdims=True)

@@ -1,4 +1,4 @@
-"""Two controls that spare PPO and MA-POCA from being tuned to each game. ML-Agents has neither."""
+"""Controls that spare PPO and MA-POCA from being tuned to each game. ML-Agents has none of them."""
 
 import numpy as np
 import torch
@@ -13,6 +13,12 @@ def divergence(log_ratio: Tensor) -> Tensor:
     """r - 1 - ln r, whose mean over the old policy's actions is KL(old, new)."""
     log_ratio = log_ratio.detach().clamp(max=5)  # One freak action must not stand for the whole batch.
     return log_ratio.exp() - 1 - log_ratio
+
+
+def standing_out(reward: Array, discount: Array) -> Array:
+    """[steps] bool: those that earned something else than most do, or that truly ended an episode."""
+    unusual: Array = ((reward != np.median(reward, 0)) | (discount == 0)).any(1)
+    return unusual
 
 
 class Pace(nn.Module):
@@ -32,7 +38,7 @@ class Pace(nn.Module):
 
     def observe(self, reward: Array, discount: Array) -> None:
         """Takes a chunk's [steps, signals]."""
-        if not self.factor and (np.ptp(reward, 0).any() or not discount.all()):
+        if not self.factor and standing_out(reward, discount).any():
             self.factor.fill_(1)
 
     def update(self, found: float, share: float) -> None:
@@ -40,6 +46,30 @@ class Pace(nn.Module):
         change = np.clip(np.sqrt(share * self.target / max(found, 1e-12)), 0.5, 1.5)
         if self.factor:
             self.factor.mul_(float(change)).clamp_(self.LOWEST, self.HIGHEST)
+
+
+class Growth(nn.Module):
+    """The size of the buffer: a share of the steps so far, and larger while rewards are too rare for a small one."""
+
+    rare: Tensor
+    was_frequent: Tensor
+    MOST, WHILE_RARE = 32, 8  # times the first size
+    FREQUENT = 2  # steps that stand out, in a buffer of the first size
+
+    def __init__(self, first: int, share: float) -> None:
+        super().__init__()
+        self.first, self.share = first, share
+        self.register_buffer("rare", torch.tensor(False))
+        self.register_buffer("was_frequent", torch.tensor(False))
+
+    def observe(self, reward: Array, discount: Array) -> None:
+        """Takes a chunk's [steps, signals]. A game that has once been generous is not taken for a sparse one again."""
+        self.was_frequent |= bool(standing_out(reward, discount).mean() * self.first >= self.FREQUENT)
+        self.rare.copy_(~self.was_frequent)
+
+    def rows(self, step: int) -> int:
+        least = self.first * (self.WHILE_RARE if self.rare else 1)
+        return min(max(least, int(self.share * step)), self.MOST * self.first)
 
 
 class ValueScale(nn.Module):

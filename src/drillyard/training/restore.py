@@ -21,7 +21,7 @@ from drillyard.training.transplant import transplant
 logger = logging.getLogger(__name__)
 
 
-OPTIONAL_PARTS = "cloning", "pace", "value_scale"  # A resumed run may turn these on.
+OPTIONAL_PARTS = "cloning", "growth", "pace", "value_scale"  # A resumed run may turn these on.
 BY_SIGNAL = re.compile(r"(critic|value|target|q1|q2)\.head\.|value_scale\.(mean|deviation)")  # Rows, signal by signal.
 
 
