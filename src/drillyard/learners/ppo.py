@@ -114,8 +114,10 @@ class Ppo(Learner):
         estimates, memories = self.appraise(chunk, columns)
         estimates, steps = self.value_scale.to_returns(estimates) if self.value_scale else estimates, chunk.steps
         reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
-        for control in filter(None, (self.pace, self.growth)):
-            control.observe(reward, discount)
+        if self.pace:
+            self.pace.observe(reward, discount)
+        if self.growth:
+            self.growth.observe(reward, discount)
         target = np.zeros_like(estimates[:, 0])
         target[steps] = lambda_returns(chunk, reward, estimates[:, 0], discount, self.hyperparameters.lambd)
         advantage = (target - estimates[:, -1]).mean(1, keepdims=True)
