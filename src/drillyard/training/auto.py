@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from drillyard.config import BehaviorSettings
 from drillyard.config.fields import Section
+from drillyard.nets.images import SMALLEST_SIDE
 from drillyard.specs import BehaviorSpec
 
 S = TypeVar("S", bound=Section)
@@ -30,11 +31,12 @@ def choose(settings: BehaviorSettings, spec: BehaviorSpec, agents: int, *, group
     shapes, actions = [sensor.shape for sensor in spec.observation_specs], spec.action_spec
     large = sum(shape[0] for shape in shapes if len(shape) == 1) > 128 or actions.continuous_size > 12
     side = min((min(shape[1:]) for shape in shapes if len(shape) == 3), default=math.inf)
+    convolves = side >= SMALLEST_SIDE["simple"]
     network = _filled(
         settings.network_settings,
         normalize=True,
         hidden_units=256 if large else 128,
-        vis_encode_type="simple" if side >= 20 else "fully_connected",
+        vis_encode_type="simple" if convolves else "fully_connected",
         goal_conditioning_type="none",
     )
 
@@ -45,7 +47,7 @@ def choose(settings: BehaviorSettings, spec: BehaviorSpec, agents: int, *, group
     elif "batch_size" in typed.model_fields_set:
         buffer = max(buffer, typed.batch_size)
     # Convolutions have their features still to learn, and need larger steps for that.
-    rules = RULES | {"target_kl": 0.03 if 20 <= side < math.inf else 0.01}
+    rules = RULES | {"target_kl": 0.03 if convolves and side < math.inf else 0.01}
     hyperparameters = _filled(typed, buffer_size=buffer, batch_size=max(buffer // BATCHES, sequence), **rules)
 
     # Short segments reach the learner while they are fresh. Beyond them the critic's estimate takes over.
