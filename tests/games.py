@@ -11,7 +11,7 @@ import numpy as np
 from drillyard.config import load_settings
 from drillyard.demos import DemoWriter
 from drillyard.envs.side_channels import IncomingMessage, formats
-from drillyard.inference import Memories, OnnxPolicy
+from drillyard.inference import Memories, OnnxPolicy, runtime
 from drillyard.sdk.samplers import draws
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.steps import Actions, Exchange, Reply, Steps
@@ -143,6 +143,7 @@ def _play(scene, choose, exchanges, seed):
 
 def score(scene, *models, exchanges=180, deterministic=True):
     """The first behavior's mean return, group reward included, with one model for each behavior."""
+    runtime().set_seed(1)  # A model draws its own noise, from the seed in force when it is loaded.
     policies = {
         behavior.name: OnnxPolicy(model, spec_of(behavior), deterministic=deterministic)
         for behavior, model in zip(scene.behaviors, models, strict=True)

@@ -49,6 +49,15 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def events(folder):
+    return EventAccumulator(str(folder), {"histograms": 0}).Reload()
+
+
+def curve(folder, tag):
+    """By step, what TensorBoard shows for the behavior whose folder this is."""
+    return {event.step: event.value for event in events(folder).Scalars(tag)}
+
+
 def descendants(pid=None):
     return [child.pid for child in psutil.Process(pid).children(recursive=True)]
 
@@ -79,7 +88,7 @@ class Bench:
 
     def words(self, *flags, settings=None, top=None):
         (self.home / "config.yaml").write_text(json.dumps(self.config(settings, top)), "utf-8")
-        return [sys.executable, "-m", "drillyard", "train", "config.yaml", *map(str, flags)]
+        return [sys.executable, "-m", "drillyard", "train", "config.yaml", "--seed=0", *map(str, flags)]
 
     @contextmanager
     def command(self, *flags, settings=None, top=None, environ=(), **options):
@@ -108,10 +117,10 @@ class Bench:
         return {path.relative_to(self.run).as_posix() for path in snapshot(self.run)}
 
     def events(self, behavior="Dot"):
-        return EventAccumulator(str(self.run / behavior), {"histograms": 0}).Reload()
+        return events(self.run / behavior)
 
     def curve(self, tag, behavior="Dot"):
-        return {event.step: event.value for event in self.events(behavior).Scalars(tag)}
+        return curve(self.run / behavior, tag)
 
     @contextmanager
     def unchanged(self):

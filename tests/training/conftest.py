@@ -1,7 +1,13 @@
 import logging
 
 import pytest
+import torch
 from runs import Bench
+
+
+@pytest.fixture(autouse=True)
+def repeatable_tensors():
+    torch.manual_seed(0)
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ import torch
 import yaml
 from games import RACE, SCENES, Behavior, Sensor, parade, scene, spec_of, train
 from peer_runs import copy_run, race_config, race_run, zoo_config, zoo_run
+from runs import curve, events
 from shapes import random_steps
-from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from zoo import ANIMALS, BEHAVIORS, alone
 
 from drillyard.errors import RunError
@@ -108,7 +108,8 @@ def test_a_users_run_goes_on_learning_and_resumes_again(name, user_run, tmp_path
         config["behaviors"][behavior] |= {"max_steps": step + more, "summary_freq": 20}
         trained = train(parade([behavior_of(name)]), config, tmp_path, resume=True)
         assert step + more < trained.result.behaviors[behavior].steps < step + more + 50
-        assert np.isfinite(trained.curves[behavior]["Losses/Value Loss"][0])
+        last, loss = curve(run / behavior, "Losses/Value Loss").popitem()
+        assert last > step + more - 60 and np.isfinite(loss)
     assert [files_in(kept) for kept in run.glob("mlagents-originals*")] == [before]
 
 
@@ -221,7 +222,7 @@ def test_imported_critics_and_reward_modules_give_the_figures_that_the_peer_logg
     """With the weights frozen and every episode alike, these are the same in every update."""
     _, config = zoo_copy(name, tmp_path)
     ours = train(alone(name), config, tmp_path, resume=True).curves[name]
-    theirs = EventAccumulator(str(zoo_run() / name)).Reload()
+    theirs = events(zoo_run() / name)
     steady = r"Policy/\w+ (Reward|(Value|Baseline) Estimate)|Losses/(Value|Baseline) Loss"
     tags = [tag for tag in theirs.Tags()["scalars"] if re.fullmatch(steady, tag)]
     tags = ["Policy/Extrinsic Value", "Policy/Extrinsic Reward"] if name.startswith("sac") else tags

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import yaml
 from games import Behavior, Sensor, parade, record, score, train, vector
+from runs import curve
 
 OFFICIAL = Path(os.environ.get("DRILLYARD_UNITY_FILES", "absent"), "configs", "official")
 
@@ -60,5 +61,5 @@ def test_it_trains_and_exports(path, tmp_path, monkeypatch):
 
     trained = train(parade([team for teams in behaviors.values() for team in teams]), config, tmp_path)
     for name, (behavior, *_) in behaviors.items():
-        assert np.isfinite(trained.curves[name]["Losses/Value Loss"][0])
+        assert np.isfinite(curve(trained.result.folder / name, "Losses/Value Loss").popitem()[1])
         assert score(parade([behavior]), trained.model(name), exchanges=5) > 0

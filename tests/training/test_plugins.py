@@ -1,14 +1,14 @@
 """Plug-ins, among them the package of docs/plugins.md, and the value output."""
 
 import json
-import re
 import sys
-import tomllib
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from pages import write_files
+from reader import install
 from runs import scene
 from shapes import CAMERA, ENTITIES, HYBRID, MEMORY, VECTOR, feed, make_trainer
 from torch import nn
@@ -22,9 +22,6 @@ from drillyard.inference import open_session
 from drillyard.rewards.rnd import Rnd
 from drillyard.specs import ActionSpec, BehaviorSpec
 
-PAGE = (Path(__file__).resolve().parents[2] / "docs/plugins.md").read_text("utf-8")
-BLOCKS = dict(re.findall(r"```(\w+)\n(.*?)```", PAGE, re.DOTALL))
-
 
 @pytest.fixture(autouse=True)
 def registry(monkeypatch):
@@ -33,17 +30,11 @@ def registry(monkeypatch):
 
 @pytest.fixture
 def package(tmp_path, monkeypatch):
-    """Installs the page's package as pip would: its module, and a dist-info folder with its entry points."""
-    project, site = tomllib.loads(BLOCKS["toml"])["project"], tmp_path / "site"
-    (info := site / "my_plugins-1.0.dist-info").mkdir(parents=True)
-    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {project['name']}\nVersion: 1.0\n")
-    points = [f"[{group}]\n{k} = {v}\n" for group, named in project["entry-points"].items() for k, v in named.items()]
-    (info / "entry_points.txt").write_text("".join(points))
-    (site / "my_plugins.py").write_text(BLOCKS["python"])
-    (tmp_path / "config.yaml").write_text(BLOCKS["yaml"])
-    monkeypatch.syspath_prepend(site)
+    """The page's package, installed, and its config.yaml."""
     monkeypatch.chdir(tmp_path)
-    yield site
+    write_files("docs/plugins.md")
+    install("my-plugins", monkeypatch)
+    yield tmp_path / "my-plugins"
     sys.modules.pop("my_plugins", None)
 
 
@@ -74,8 +65,8 @@ def test_a_package_of_plug_ins_trains_resumes_and_exports(package, capfd):
     )
     np.testing.assert_equal(outputs("again.onnx", obs, *names), outputs("results/ppo/Basic.onnx", obs, *names))
     lines = [json.loads(line) for line in Path("results/ppo/summaries.jsonl").read_text().splitlines()]
-    assert [line["step"] for line in lines] == [500, 1000]
-    assert lines[-1]["Policy/Weight Norm"] > 0 and lines[-1]["Policy/Movement Reward"] > 0
+    assert [line["step"] for line in lines[::2]] == [500, 1000]  # The others are each run's last steps.
+    assert lines[2]["Policy/Weight Norm"] > 0 and lines[2]["Policy/Movement Reward"] > 0
 
     (package / "my_plugins-1.0.dist-info/entry_points.txt").unlink()
     assert cli.main(["export", "results/ppo"]) != 0

@@ -29,6 +29,10 @@ def trained(original, bench):
     return bench
 
 
+def logged_steps(bench):
+    return [event.step for event in bench.events().Scalars("Environment/Episode Length")]
+
+
 def same(first, second):
     return first.keys() == second.keys() and all(torch.equal(first[key], second[key]) for key in first)
 
@@ -36,7 +40,7 @@ def same(first, second):
 def test_a_resume_goes_on_from_the_saved_step_and_seed(trained):
     result = trained.train(MORE, resume=True)
     assert (result.seed, result.behaviors["Dot"].steps // 100) == (7, 9)
-    assert [event.step for event in trained.events().Scalars("Environment/Episode Length")] == [200, 400, 600, 800]
+    assert logged_steps(trained) == [200, 400, 600, 640, 800, 920]  # Each run's last step has a point too.
     assert [entry["steps"] // 300 for entry in trained.status["Dot"]["checkpoints"]] == [1, 2, 3]
 
 
@@ -111,7 +115,7 @@ def test_tensorboard_forgets_what_came_after_the_checkpoint_that_was_resumed(tra
         DAMAGE["truncated"](trained.run / "Dot" / name)
     trained.train(resume=True)
     assert "goes on at step 3" in caplog.text
-    assert [event.step for event in trained.events().Scalars("Environment/Episode Length")] == [200, 400, 600]
+    assert logged_steps(trained) == [200, 400, 600, 640]
 
 
 def test_a_trained_model_is_never_replaced_by_going_back_to_the_start(bench):

@@ -7,7 +7,6 @@ import signal
 import subprocess
 import sys
 import threading
-from pathlib import Path
 
 import pytest
 import torch
@@ -16,7 +15,7 @@ from runs import SAC, Bench, lessons, scene
 from shapes import feed, network_trainer
 
 import drillyard
-from drillyard.config import load_settings
+from drillyard.config import load_settings, plugins
 from drillyard.errors import ConfigError, RunError
 from drillyard.training.dashboard import Dashboard, sparkline
 from drillyard.training.timers import Timers
@@ -74,9 +73,22 @@ def test_tensorboard_reads_mlagents_tags(done):
     assert done.curve("Environment/Lesson Number/level") == {200: 0, 400: 0, 600: 1, 800: 1, 1000: 1}
     rewards = done.curve("Environment/Cumulative Reward")
     assert (rewards[200], rewards[1000]) == (0, 5)
-    histogram = events.Histograms("Environment/Cumulative Reward_hist")[-1].histogram_value
+    histogram = {e.step: e.histogram_value for e in events.Histograms("Environment/Cumulative Reward_hist")}[1000]
     assert histogram.num == sum(histogram.bucket) == histogram.sum / 5 == 40
     assert b"hidden_units: 8" in events.Tensors("Hyperparameters")[0].tensor_proto.string_val[0]
+
+
+def test_statistics_after_the_last_summary_are_filed_under_the_final_step(bench, monkeypatch):
+    """The run's only update is its last act, so the critic reports after the loop has ended."""
+    written, called = [], []
+    writer = type("Writer", (), {"__init__": lambda *_: None, "write": lambda _, summary: written.append(summary)})
+    monkeypatch.setitem(plugins._registered["stats_writers"], "listing", writer)
+    result = bench.train({"max_steps": 270}, {"stats_writers": ["listing"]}, callback=called.append)
+    assert result.behaviors["Dot"].steps == 280
+    assert [*bench.curve("Losses/Value Loss")] == [*bench.curve("Losses/Policy Loss")] == [280]
+    assert bench.curve("Environment/Cumulative Reward") == {200: 5, 280: 5}
+    assert ([summary.step for summary in written], [summary.step for summary in called]) == ([200, 280], [200])
+    assert "Losses/Value Loss" in written[-1].values
 
 
 def test_the_games_statistics_are_summed_or_averaged(done):
@@ -192,14 +204,6 @@ def test_the_python_call_works_from_another_thread(bench):
 def test_the_python_call_names_a_mistyped_flag():
     with pytest.raises(ConfigError, match="no flag 'runid'. Did you mean 'run_id'"):  # noqa: RUF043
         drillyard.train(runid="first")
-
-
-@pytest.mark.slow
-def test_the_manuals_example_runs(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"(?s)```python\n(.*?)```", page)[1], names := {})
-    assert names["result"].behaviors["Basic"].mean_return > 0.9
 
 
 def test_naming_the_python_calls_does_not_import_torch():

@@ -1,6 +1,7 @@
 """Everything that a run writes into its folder."""
 
 import json
+import logging
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,8 @@ from drillyard.training.restore import plain_spec
 from drillyard.training.standing import Best
 from drillyard.training.stats import Tally
 from drillyard.training.trainer import Trainer
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -97,6 +100,14 @@ class Archive:
         finally:
             if faults:
                 raise faults[0]
+
+    def announce(self) -> None:
+        """Says where the models are."""
+        for entry in self.entries.values():
+            logger.info("Saved %s at step %d.", entry.writer.model_path, entry.trainer.step)
+            if best := (standing := entry.trainer.standing).best:
+                message = "Saved %s from step %d, where the %s was %.3f."
+                logger.info(message, entry.writer.best_path, best.step, standing.measure, best.score)
 
     def summarise(self, name: str, step: int, tallies: Mapping[str, Tally]) -> None:
         if events := self.entries[name].events:

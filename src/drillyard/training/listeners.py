@@ -29,11 +29,12 @@ class Listeners:
         for writer in chosen:
             self.writers.append((writer.type, plugins.make("stats_writers", writer.type, writer.options, folder)))
 
-    def hear(self, summary: Summary) -> bool:
-        """Returns whether the run should stop."""
+    def write(self, summary: Summary) -> None:
         for name, writer in self.writers:
             with _forgiven(name):
                 writer.write(summary)
+
+    def wants_to_stop(self, summary: Summary) -> bool:
         return bool(self.callback and self.callback(summary))
 
     def close(self) -> None:

@@ -1,4 +1,4 @@
-"""Takes statistics from the game and the trainers to TensorBoard, `timers.json` and the console."""
+"""Takes statistics from the game and the trainers to TensorBoard, `timers.json`, the console and listeners."""
 
 import math
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from drillyard.envs.side_channels import StatsAggregationMethod
 from drillyard.training.archive import Archive
 from drillyard.training.curriculum import Curriculum
 from drillyard.training.display import Display, Summary
+from drillyard.training.listeners import Listeners
 from drillyard.training.timers import Timers
 from drillyard.training.trainer import Trainer
 
@@ -22,6 +23,7 @@ class Reporter:
     timers: Timers
     archive: Archive
     display: Display
+    listeners: Listeners
 
     def hear(self, player: Player) -> None:
         """The game's statistics belong to no behavior, so each behavior reports them."""
@@ -33,14 +35,26 @@ class Reporter:
                 for trainer in self.trainers.values():
                     trainer.stats.add({key: np.array(values)}, method)
 
-    def summarise(self, trainer: Trainer, training: bool) -> Summary:
-        """Ends a behavior's summary period, and files it under the multiple of `summary_freq` that it has passed."""
-        step = trainer.step - trainer.step % trainer.settings.summary_freq
+    def summarise(self, trainer: Trainer, training: bool) -> bool:
+        """Files a behavior's period under the multiple of `summary_freq` that it has passed. Says whether to stop."""
         lessons = {f"Environment/Lesson Number/{name}": lesson for name, lesson in self.curriculum.lessons.items()}
         trainer.stats.add(lessons, StatsAggregationMethod.MOST_RECENT)
-        tallies = trainer.stats.take()
-        self.timers.gauge(trainer.name, tallies)
-        self.archive.summarise(trainer.name, step, tallies)
-        summary = Summary(trainer.name, step, self.timers.elapsed, tallies, training)
+        summary = self._file(trainer, trainer.step - trainer.step % trainer.settings.summary_freq, training)
+        self.timers.gauge(trainer.name, summary.tallies)
         self.display.summary(summary)
+        return self.listeners.wants_to_stop(summary)
+
+    def conclude(self) -> None:
+        """Files what came after each behavior's last summary under its final step. Call it once learning has finished.
+
+        It is no whole period, so it goes only to those that keep records: TensorBoard and the plug-in writers.
+        """
+        for trainer in self.trainers.values():
+            if trainer.stats.tallies:
+                self._file(trainer, trainer.step, training=False)
+
+    def _file(self, trainer: Trainer, step: int, training: bool) -> Summary:
+        summary = Summary(trainer.name, step, self.timers.elapsed, trainer.stats.take(), training)
+        self.archive.summarise(trainer.name, step, summary.tallies)
+        self.listeners.write(summary)
         return summary

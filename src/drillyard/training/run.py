@@ -50,7 +50,6 @@ class Run:
         interrupts: Interrupts,
         listeners: Listeners,
     ) -> None:
-        self.listeners = listeners
         self.settings, self.folder, self.origins = settings, folder, origins
         self.pool, self.display, self.interrupts = pool, display, interrupts
         self.inference = settings.checkpoint_settings.inference
@@ -72,7 +71,7 @@ class Run:
             if isinstance(pool, Fleet)
             else Collector(pool, self._meet, self.timers)
         )
-        self.reporter = Reporter(self.trainers, self.curriculum, self.timers, self.archive, display)
+        self.reporter = Reporter(self.trainers, self.curriculum, self.timers, self.archive, display, listeners)
         self.watchdog = Watchdog(settings, self.trainers, self.league, self.curriculum)
         self.saves: int = origins.shared["saves"]
         self.first_serial = origins.first_serial
@@ -161,7 +160,7 @@ class Run:
         if trainer.name not in self.saved and trainer.step > before:  # From here on a kill can be resumed.
             self._save(models=False)
         if passed(trainer.settings.summary_freq):
-            if self.listeners.hear(self.reporter.summarise(trainer, training)):
+            if self.reporter.summarise(trainer, training):
                 self._cut_short("callback", "the callback asked for it")
             self.watchdog.audit()
         if training and not trainer.training and not self.cut_short:
@@ -243,11 +242,8 @@ class Run:
             if self.folder.begun or not (fault or self.folder.replacing or self.inference):
                 self.watchdog.audit()
                 self._save(numbered=self.trainers)
-                for entry in self.archive.entries.values():
-                    logger.info("Saved %s at step %d.", entry.writer.model_path, entry.trainer.step)
-                    if best := (standing := entry.trainer.standing).best:
-                        message = "Saved %s from step %d, where the %s was %.3f."
-                        logger.info(message, entry.writer.best_path, best.step, standing.measure, best.score)
+                self.archive.announce()
+                self.reporter.conclude()  # The save has waited for the learners.
             elif self.folder.replacing and not fault:
                 logger.info("No step was taken, so the run in %s stays as it was.", self.folder.path)
         except DrillyardError as error:
