@@ -1,25 +1,25 @@
-"""What each adapter adds to a step of the low-level API, on the race's player with fixed actions.
+"""What each adapter adds to a step of the low-level API. Each function below steps a player for ever, with blanks."""
 
-python benchmarks/adapters.py [SCENE ...]
-"""
-
-import statistics
-import sys
 import time
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 
 import numpy as np
 
-from drillyard.adapters import UnityAECEnv, UnityParallelEnv, UnitySB3VecEnv, UnityVectorEnv
+from benchmarks.options import Options
+from benchmarks.running import RACE_PLAYER, SERVED_SCENE
+from benchmarks.table import Row, Table
+from drillyard.adapters import UnityAECEnv, UnityGymEnv, UnityParallelEnv, UnitySB3VecEnv, UnityVectorEnv
 from drillyard.envs import UnityEnvironment
 from drillyard.envs.player import UnityPlayer
 
-PLAYER = Path(__file__).resolve().parents[1] / "tests" / "race_player.py"
-SCENES = {
-    "balance": (12, 300, np.zeros(2, np.float32)),
-    "crowd": (512, 60, np.zeros(2, int)),
-}  # slots, exchanges, action
-ROUNDS = 9
+SCENES = {  # the build and its arguments; the agents; a blank action; whether agents decide at their own rates
+    "Basic: 1 agent": (SERVED_SCENE, ["Basic"], 1, np.int64(0), False),
+    "balance: 12 agents": (RACE_PLAYER, ["--scene", "balance"], 12, np.zeros(2, np.float32), False),
+    "crowd: 512 agents, with `pad`": (RACE_PLAYER, ["--scene", "crowd"], 512, np.zeros(2, int), True),
+}
 
 
 class CountingPlayer(UnityPlayer):
@@ -30,11 +30,11 @@ class CountingPlayer(UnityPlayer):
         return super().receive()
 
 
-def low_level(player, slots, action):
+def low_level(player, agents, action, pad):
     env = UnityEnvironment.wrap(player)
     env.reset()
     ((name, spec),) = env.behavior_specs.items()
-    actions = spec.action_spec.empty_action(slots)
+    actions = spec.action_spec.empty_action(agents)
     while True:
         yield
         decisions, _ = env.get_steps(name)
@@ -42,19 +42,24 @@ def low_level(player, slots, action):
         env.step()
 
 
-def lock_step(adapter):
-    def steps(player, slots, action):
-        env, actions = adapter(player, num_envs=slots, pad=slots > 12), np.tile(action, (slots, 1))
-        env.reset()
-        while True:
-            yield
-            env.step(actions)
-
-    return steps
+def single(player, agents, action, pad):
+    env = UnityGymEnv(player)
+    env.reset()
+    while True:
+        yield
+        env.step(action)  # Basic's agent stands still, so its episode never ends.
 
 
-def send_and_recv(player, slots, action):
-    env, actions = UnityVectorEnv(player, num_envs=slots), np.tile(action, (slots, 1))
+def lock_step(adapter, player, agents, action, pad):
+    env, actions = adapter(player, num_envs=agents, pad=pad), np.array([action] * agents)
+    env.reset()
+    while True:
+        yield
+        env.step(actions)
+
+
+def send_and_recv(player, agents, action, pad):
+    env, actions = UnityVectorEnv(player, num_envs=agents), np.array([action] * agents)
     env.async_reset()
     while True:
         ready = env.recv()[-1]["env_id"]
@@ -62,15 +67,15 @@ def send_and_recv(player, slots, action):
         env.send(actions[: len(ready)], ready)
 
 
-def parallel(player, slots, action):
-    env = UnityParallelEnv(player, pad=slots > 12)
+def parallel(player, agents, action, pad):
+    env = UnityParallelEnv(player, pad=pad)
     env.reset()
     while True:
         yield
         env.step(dict.fromkeys(env.agents, action))
 
 
-def aec(player, slots, action):
+def aec(player, agents, action, pad):
     env = UnityAECEnv(player)
     env.reset()
     for _ in env.agent_iter():
@@ -79,34 +84,41 @@ def aec(player, slots, action):
         env.step(None if terminated or truncated else action)
 
 
-CASES = {
-    "UnityEnvironment": low_level,
-    "UnityVectorEnv": lock_step(UnityVectorEnv),
-    "send and recv": send_and_recv,
-    "UnitySB3VecEnv": lock_step(UnitySB3VecEnv),
-    "UnityParallelEnv": parallel,
-    "UnityAECEnv": aec,
+ADAPTERS = {
+    "`UnityGymEnv`": single,
+    "`UnityVectorEnv`": partial(lock_step, UnityVectorEnv),
+    "`send` and `recv`": send_and_recv,
+    "`UnitySB3VecEnv`": partial(lock_step, UnitySB3VecEnv),
+    "`UnityParallelEnv`": parallel,
+    "`UnityAECEnv`": aec,
 }
 
 
-def measure(scene):
-    """The cases take turns on one player, so that a slow spell of the machine falls on all alike."""
-    slots, exchanges, action = SCENES[scene]
-    player, times = CountingPlayer(PLAYER, additional_args=["--scene", scene]), {name: [] for name in CASES}
-    for _ in range(ROUNDS):
-        for name, case in CASES.items():
-            steps = case(player, slots, action)
+def table(options: Options) -> Table:
+    header = ["Scene", "`UnityEnvironment`, µs", *ADAPTERS]
+    return Table("What an adapter adds to an exchange", header, (row(name, options) for name in options.chosen(SCENES)))
+
+
+def row(name: str, options: Options) -> Row:
+    """The adapters take turns on one player, so that a slow spell of the machine falls on all alike."""
+    build, arguments, agents, action, pad = SCENES[name]
+    rounds, duration = options.size((7, 0.1), (1, 0.01))
+    steppers, times = (
+        [low_level, *(each for each in ADAPTERS.values() if each is not single or agents == 1)],
+        defaultdict(list),
+    )
+    with closing(CountingPlayer(build, additional_args=arguments)) as player:
+        for stepper in steppers * rounds:
+            times[stepper].append(exchange_seconds(player, stepper(player, agents, action, pad), duration))
+    added = {stepper: f"{np.median(np.divide(own, times[low_level])) - 1:+.0%}" for stepper, own in times.items()}
+    return [name, 1e6 * np.median(times[low_level]), *(added.get(stepper, "") for stepper in ADAPTERS.values())]
+
+
+def exchange_seconds(player: CountingPlayer, steps: Iterator[None], duration: float) -> float:
+    next(steps)
+    first, start = player.exchanges, time.perf_counter()
+    while (elapsed := time.perf_counter() - start) < duration:
+        before = player.exchanges
+        while player.exchanges == before:  # One exchange may take a call for each agent.
             next(steps)
-            first, start = player.exchanges, time.perf_counter()
-            while player.exchanges < first + exchanges:
-                next(steps)
-            times[name].append((time.perf_counter() - start) / (player.exchanges - first))
-    player.close()
-    for name, taken in times.items():
-        added = statistics.median(np.divide(taken, times["UnityEnvironment"])) - 1
-        print(f"{scene:8} {name:17} {statistics.median(taken) * 1e6:6.0f} us an exchange {added:+5.0%}")
-
-
-if __name__ == "__main__":
-    for scene in sys.argv[1:] or SCENES:
-        measure(scene)
+    return elapsed / (player.exchanges - first)

@@ -1,6 +1,6 @@
 """What the command line tells a section."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -20,5 +20,13 @@ class Options:
     def size(self, full: T, quick: T) -> T:
         return quick if self.quick else full
 
+    def if_peer(self, *columns: str) -> list[str]:
+        return list(columns) if self.peer else []
+
     def chosen(self, names: Iterable[str]) -> list[str]:
+        """The names that `--only` asks for."""
         return [name for name in names if any(fnmatchcase(name, pattern) for pattern in self.only or ["*"])]
+
+    def cases(self, cases: Mapping[str, T]) -> list[tuple[str, T]]:
+        """The chosen ones of cases that go from small to large. A quick run takes only the first."""
+        return [(name, cases[name]) for name in self.chosen(cases)][: self.size(None, 1)]

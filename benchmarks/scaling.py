@@ -1,47 +1,65 @@
-"""What many players and machines cost the trainer: `python benchmarks/scaling.py decoding|ray`."""
+"""What more players and more machines cost the trainer's own thread."""
 
 import pickle
-import sys
-import tempfile
 import time
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
-from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import psutil
-import yaml
 
-import drillyard
+from benchmarks.options import Options
+from benchmarks.race_scene import race_config, scene_of
+from benchmarks.running import RACE_PLAYER, play, trained
+from benchmarks.table import Row, Table
+from drillyard.envs.environment import Environment
 from drillyard.envs.player import UnityPlayer
 from drillyard.sdk.worker import WorkerEnvironment
-from drillyard.steps import Reply
+from drillyard.specs import ActionSpec
+from drillyard.training.fleet import Fleet
+from drillyard.training.trainer import Trainer
 
-ROOT = Path(__file__).resolve().parents[1]
-BUILD = str(ROOT / "tests" / "race_player.py")
-
-
-def decoding(scene, exchanges, in_worker):
-    """Microseconds of processor time for an exchange: in this process, and in the worker."""
-    make = partial(UnityPlayer, BUILD, additional_args=["--scene", scene])
-    with closing(WorkerEnvironment(make, scene) if in_worker else make()) as game:
-        processes = [psutil.Process(), *([psutil.Process(game.process.pid)] if in_worker else [])]
-        game.send(Reply(reset=True))
-        for exchange in range(exchanges + 1):
-            steps = game.receive().steps
-            if not exchange:
-                before = [sum(process.cpu_times()[:2]) for process in processes]
-            counts = {key: len(own.deciding()) for key, own in steps.items()}
-            game.send(Reply({key: game.specs[key].action_spec.empty_action(n) for key, n in counts.items() if n}))
-        return [round((sum(p.cpu_times()[:2]) - b) / exchanges * 1e6) for p, b in zip(processes, before, strict=True)]
+EXCHANGES = {"balance": 1500, "crowd": 300, "pixels": 300}
+STEPS = {"balance-ppo": 38_000, "limbs-ppo": 43_000, "pixels-ppo": 2200}
 
 
-def learner_costs(case, steps):
-    """For each step that a collector sends: its bytes, and the microseconds of the learner's loop."""
-    from drillyard.training.fleet import Fleet
-    from drillyard.training.trainer import Trainer
+def tables(options: Options) -> Iterator[Table]:
+    yield Table(
+        "Decoding in workers: processor time for one exchange, in µs",
+        ["Scene", "Without workers", "With them: the trainer", "and the worker"],
+        ([scene, *decoding(scene, options.size(count, 50))] for scene, count in options.cases(EXCHANGES)),
+    )
+    yield Table(
+        "Where the learner becomes the limit on Ray, for each step that a collector sends",
+        ["Case", "Bytes", "Receiving, µs", "Learning, µs", "Most steps/s", "Mbit/s at that rate"],
+        ([case, *learner_costs(case, options.size(steps, 12_000))] for case, steps in options.cases(STEPS)),
+    )
 
+
+def decoding(scene: str, count: int) -> Row:
+    make = partial(UnityPlayer, str(RACE_PLAYER), additional_args=["--scene", scene])
+    with closing(make()) as game:
+        alone = processor_microseconds(game, [psutil.Process()], count)
+    with closing(WorkerEnvironment(make, scene)) as game:
+        return [*alone, *processor_microseconds(game, [psutil.Process(), psutil.Process(game.process.pid)], count)]
+
+
+def processor_microseconds(game: Environment, processes: list[psutil.Process], count: int) -> np.ndarray:
+    def spent() -> np.ndarray:
+        return np.array([sum(process.cpu_times()[:2]) for process in processes])
+
+    exchanges = play(game, ActionSpec.empty_action)
+    next(exchanges)
+    before = spent()
+    for _ in range(count):
+        next(exchanges)
+    return (spent() - before) / count * 1e6
+
+
+def learner_costs(case: str, steps: int) -> Row:
     totals, turn, unpack, advance = Counter(), Fleet.turn, Fleet._unpack, Trainer.advance
 
     def timed_turn(fleet):
@@ -64,28 +82,12 @@ def learner_costs(case, steps):
         totals["learning"] += time.perf_counter() - start
         return episodes
 
-    config = yaml.safe_load((ROOT / "benchmarks/race/configs" / f"{case}.yaml").read_text())
-    for behavior in config["behaviors"].values():
-        behavior.update(max_steps=steps, summary_freq=10**6)
+    config = race_config(case, max_steps=steps, summary_freq=10**6)
     with (
-        tempfile.TemporaryDirectory() as folder,
         mock.patch.multiple(Fleet, turn=timed_turn, _unpack=weighed_unpack),
         mock.patch.object(Trainer, "advance", timed_advance),
+        trained(config, env=RACE_PLAYER, env_args=["--scene", scene_of(case)], ray="local"),
     ):
-        drillyard.train(config, env=BUILD, env_args=["--scene", case.split("-")[0]], ray="local", results_dir=folder)
-    receiving, learning = (totals[phase] / totals["rows"] * 1e6 for phase in ("receiving", "learning"))
+        receiving, learning = (totals[phase] / totals["rows"] * 1e6 for phase in ("receiving", "learning"))
     size, limit = totals["bytes"] / totals["rows"], 1e6 / (receiving + learning)
-    return f"{size:,.0f} | {receiving:.1f} | {learning:.1f} | {limit:,.0f} | {size * limit * 8e-6:,.0f}"
-
-
-if __name__ == "__main__":
-    if sys.argv[1:] == ["decoding"]:
-        for scene, exchanges in ("balance", 1500), ("crowd", 300), ("pixels", 300):
-            print(scene, "trainer", decoding(scene, exchanges, False), "workers", decoding(scene, exchanges, True))
-    else:
-        from drillyard.training.cluster import LOCAL, connected
-
-        print("| Case | Bytes | Receiving, us | Learning, us | Most steps/s | Mbit/s |")
-        with connected(LOCAL, 1):
-            for case, steps in ("balance-ppo", 38_000), ("limbs-ppo", 43_000), ("pixels-ppo", 2_200):
-                print(f"| {case} | {learner_costs(case, steps)} |", flush=True)
+    return [size, receiving, learning, limit, size * limit * 8e-6]

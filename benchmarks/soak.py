@@ -1,50 +1,44 @@
-"""Trains the race's crowd scene for a long time, and prints the trainer's memory and its time for each decision.
+"""Whether a long run on the race's crowd scene grows or slows. The time is the trainer's own processor time."""
 
-    python benchmarks/soak.py --steps 5000000
-    python benchmarks/soak.py --steps 1000000 --areas 10
-
-The time is the trainer's own processor time, so the player's cost and other programs do not count.
-"""
-
-import argparse
-import json
 import re
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
+from collections.abc import Iterator
 
+import numpy as np
 import psutil
 
-ROOT = Path(__file__).resolve().parents[1]
+from benchmarks.options import Options
+from benchmarks.race_scene import race_config
+from benchmarks.running import DRILLYARD, RACE_PLAYER, build_flags, scratch, write_config
+from benchmarks.table import Row, Table
+
+RUNS = {"512 agents": (1, 5_000_000), "5,120 agents": (10, 2_000_000)}  # areas, steps
 SAMPLES = 10
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--steps", type=int, default=5_000_000)
-    parser.add_argument("--areas", type=int, default=1)
-    options = parser.parse_args()
-    config = (ROOT / "benchmarks/race/configs/crowd-ppo.yaml").read_text()
-    config = re.sub(r"max_steps: \d+", f"max_steps: {options.steps + options.steps // SAMPLES}", config)
-    config = re.sub(r"summary_freq: \d+", f"summary_freq: {options.steps // SAMPLES}", config)
-    flags = ["--seed", "0", "--num-areas", str(options.areas), "--env", ROOT / "tests/race_player.py"]
-    command = [sys.executable, "-m", "drillyard", "train", "config.yaml", *flags, "--env-args", "--scene", "crowd"]
-    with tempfile.TemporaryDirectory() as home:
-        Path(home, "config.yaml").write_text(config)
-        with psutil.Popen(command, cwd=home, stdout=subprocess.PIPE, text=True) as trainer:
-            last_step, last_seconds = 0, 0.0
+def tables(options: Options) -> Iterator[Table]:
+    yield Table(
+        f"The trainer's memory, and its µs for a step, in each of {SAMPLES} parts of a long run",
+        ["Crowd", "Steps", "MB at first", "Least", "Most", "At the end", "µs, least", "Most"],
+        ([name, *soak(areas, options.size(steps, 20_000))] for name, (areas, steps) in options.cases(RUNS)),
+    )
+
+
+def soak(areas: int, steps: int) -> Row:
+    samples = []
+    with scratch() as folder:  # The run is too long to end by itself, so that it is still there for the last sample.
+        config = write_config(folder, race_config("crowd-ppo", max_steps=2 * steps, summary_freq=steps // SAMPLES))
+        flags = "--seed=0", f"--num-areas={areas}", *build_flags(folder, RACE_PLAYER, "--scene=crowd")
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        with psutil.Popen([*DRILLYARD, "train", config, *flags], cwd=folder, **pipes) as trainer:
             for line in trainer.stdout:
-                step, seconds = int(re.search(r"Step: (\d+)", line)[1]), sum(trainer.cpu_times()[:2])
-                micros = round(1e6 * (seconds - last_seconds) / (step - last_step), 1) if last_step else None
-                memory = round(trainer.memory_info().rss / 1e6)
-                print(json.dumps({"step": step, "memory_mb": memory, "cpu_us_per_decision": micros}), flush=True)
-                last_step, last_seconds = step, seconds
-                if step >= options.steps:
-                    trainer.terminate()
-                    break
-        sys.exit(last_step < options.steps)
-
-
-if __name__ == "__main__":
-    main()
+                if found := re.search(r"Step: (\d+)", line):
+                    samples.append((int(found[1]), sum(trainer.cpu_times()[:2]), trainer.memory_info().rss / 1e6))
+                    if int(found[1]) >= steps:
+                        trainer.terminate()
+                        break
+            else:
+                raise RuntimeError(f"The trainer stopped early: {line}")
+    step, processor, memory = np.transpose(samples)
+    cost = 1e6 * np.diff(processor) / np.diff(step)
+    return [steps, memory[0], memory.min(), memory.max(), memory[-1], cost.min(), cost.max()]

@@ -13,11 +13,12 @@ class Table:
     rows: Iterable[Row]  # A generator measures each row only when it is to be printed.
 
     def markdown(self) -> Iterator[str]:
-        """Yields the lines as their rows come."""
-        yield f"\n### {self.title}\n"
-        yield line(self.header)
-        yield "|---" + "|--:" * (len(self.header) - 1) + "|"
-        for row in self.rows:
+        """Yields the lines as their rows come, and none for a table without rows."""
+        for index, row in enumerate(self.rows):
+            if not index:
+                yield f"\n### {self.title}\n"
+                yield line(self.header)
+                yield "|---" + "|--:" * (len(self.header) - 1) + "|"
             if len(row) != len(self.header):
                 raise ValueError(f"{row} does not fit the columns {self.header}")
             yield line(row)

@@ -1,29 +1,47 @@
-"""The race's scenes in the trainer's own process, to count decisions to the target without waiting for gRPC.
+"""The race's cases, and its scenes in the trainer's own process, to count decisions without waiting for gRPC."""
 
-python benchmarks/race_scenes.py [SEED ...]    each case with its own configuration
-"""
-
-import importlib.util
-import io
-import math
-import sys
-import tempfile
-import time
+import json
 from collections import defaultdict, deque
-from pathlib import Path
+from statistics import median
+from typing import Any
 from unittest import mock
 
 import numpy as np
+import yaml
 
-import drillyard
+from benchmarks.race import scenes
+from benchmarks.running import ROOT, trained
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from drillyard.steps import Exchange, Steps
 
-# Loaded by its path, since this folder has a scenes.py of its own.
-spec = importlib.util.spec_from_file_location("race.scenes", Path(__file__).with_name("race") / "scenes.py")
-scenes = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(scenes)
-scenes.png = lambda image: image.transpose(2, 0, 1)
+RACE = ROOT / "benchmarks" / "race"
+CASES = sorted(path.stem for path in RACE.glob("configs/*.yaml"))
+
+
+def scene_of(case: str) -> str:
+    return case.split("-")[0]
+
+
+def race_config(case: str, **changes: Any) -> dict[str, Any]:
+    config = yaml.safe_load((RACE / "configs" / f"{case}.yaml").read_text())
+    return config | {"behaviors": {name: settings | changes for name, settings in config["behaviors"].items()}}
+
+
+def peer_decisions(case: str) -> int:
+    """The median of ML-Agents' recorded decisions to the target."""
+    runs = map(json.loads, (RACE / "peer.jsonl").read_text().splitlines())
+    return median(run["target_decisions"] for run in runs if run["case"] == case)
+
+
+def decisions_to_target(case: str, config: dict[str, Any], seed: int, limit: int) -> int:
+    """Returns `limit` if the run ends, or takes that many, before it reaches the target."""
+    scene = RaceScene(scene_of(case), seed, limit)
+    with (
+        mock.patch("drillyard.training.start.open_environment", lambda *_, **__: scene),
+        mock.patch.object(scenes, "png", lambda image: image.transpose(2, 0, 1)),
+        trained(config, seed) as run,
+    ):
+        return min(scene.decisions, limit) if run.interrupted else limit
 
 
 class RaceScene:
@@ -39,7 +57,7 @@ class RaceScene:
             )
             for behavior in self.scene.behaviors
         }
-        self.decisions, self.reached = 0, False
+        self.decisions = 0
         self.running, self.recent = defaultdict(float), deque(maxlen=self.scene.window)
 
     def send(self, reply):
@@ -54,10 +72,10 @@ class RaceScene:
             actions = {key: self.reply.actions.get(key, s.action_spec.empty_action(0)) for key, s in self.specs.items()}
             exchange = self.game.send({key: (a.continuous, a.discrete) for key, a in actions.items()})
         steps = {key: [self.steps(key, rows) for rows in parts if len(rows.ids)] for key, parts in exchange.items()}
-        self.reached = len(self.recent) == self.scene.window and sum(self.recent) >= self.scene.target * len(
-            self.recent
-        )
-        if self.reached or self.decisions > self.limit:
+        window = self.scene.window
+        if (
+            len(self.recent) == window and sum(self.recent) >= self.scene.target * window
+        ) or self.decisions > self.limit:
             raise KeyboardInterrupt
         return Exchange({key: Steps.join(parts) for key, parts in steps.items() if parts})
 
@@ -88,22 +106,3 @@ class RaceScene:
 
     def close(self):
         pass
-
-
-def decisions_to_target(name, config, seed, limit):
-    """Returns the decisions that training took, or `limit` if that came first, and the seconds."""
-    scene, started = RaceScene(name, seed, limit), time.perf_counter()
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        mock.patch("drillyard.training.start.open_environment", lambda *_, **__: scene),
-        mock.patch("sys.stdout", io.StringIO()),
-    ):
-        drillyard.train(config, results_dir=folder, seed=seed)
-    return min(scene.decisions, limit), time.perf_counter() - started
-
-
-if __name__ == "__main__":
-    seeds = [int(seed) for seed in sys.argv[1:]] or [1, 2, 3]
-    for path in sorted(Path(__file__).with_name("race").glob("configs/*.yaml")):
-        counts = [decisions_to_target(path.stem.split("-")[0], path, seed, math.inf)[0] for seed in seeds]
-        print(path.stem, *counts, flush=True)

@@ -1,36 +1,27 @@
-"""Feeds damaged input to a decoder, which must give a result or a clear error, quickly and in bounded memory.
+"""What tests/fuzz.py aims at. A target returns a decoder, and damaged bytes for it that were once a real input."""
 
-    python benchmarks/fuzz_wire.py {wire,side-channel,png} --seconds 600
-
-It mutates the recordings in tests/captures. A failing input is saved, and the exit code is 1.
-"""
-
-import argparse
 import contextlib
-import faulthandler
 import io
-import logging
-import random
+import os
 import struct
-import sys
 import tempfile
-import time
 import uuid
-from collections import Counter
+from functools import cache
 from pathlib import Path
 
+import numpy as np
+from demo_samples import SPECS, damage, random_recording, write
 from PIL import Image
+from wire_samples import expected_captures, read_capture
 
+from drillyard.demos import demo_info, read_demo
 from drillyard.envs import side_channels as channels
 from drillyard.envs.side_channels import formats
-from drillyard.errors import DrillyardError, WireError
+from drillyard.errors import DemoError, WireError
 from drillyard.wire import messages, png
 from drillyard.wire.observations import ImageLayout
 from drillyard.wire.schema import AgentInfo, Message, nested, varint
 from drillyard.wire.side_channel import decode_frames
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
-from wire_samples import expected_captures, read_capture
 
 EDGES = (0, 1, 2, 3, 127, 128, 255, 2048, 2**16, 2**24, 2**31 - 1, 2**31, 2**32 - 1)
 CONVERSATIONS = [read_capture(name) for name in expected_captures() if not name.startswith("1.")]
@@ -109,7 +100,7 @@ def deliver(data):
 
 
 def side_channel(rng):
-    return deliver, mutate(rng.choice(FRAMES), rng)
+    return deliver, mutate(rng.choice(sample_frames()), rng)
 
 
 def image(rng):
@@ -121,6 +112,32 @@ def image(rng):
     return decode, mutate(data, rng)
 
 
+def demo(rng):
+    data, spec = rng.choice(sample_demos())
+    spec = rng.choice([spec, None])
+
+    def read(data):
+        (path := Path(FOLDER.name, "case.demo")).write_bytes(data)
+        try:
+            demo_info(path)
+            read_demo(path, spec)
+        except DemoError as error:
+            assert "does not fit in memory" not in str(error), error
+            raise
+
+    return read, damage(data, rng)
+
+
+@cache
+def sample_demos():
+    """Made-up recordings, and Unity's own if DRILLYARD_UNITY_FILES names a folder that has some."""
+    path, rng = Path(FOLDER.name, "sample.demo"), np.random.default_rng(0)
+    made = [(write(path, spec, *random_recording(spec, n, rng)).read_bytes(), spec) for spec in SPECS for n in (2, 12)]
+    real = sorted(Path(folder).rglob("*.demo")) if (folder := os.getenv("DRILLYARD_UNITY_FILES")) else []
+    return made + [(file.read_bytes(), None) for file in real]
+
+
+@cache
 def sample_frames():
     parsed = [Message.FromString(data) for sides in CONVERSATIONS for side in sides for data in side]
     return sorted({each.output.step.side_channel + each.input.step.side_channel for each in parsed})
@@ -139,44 +156,5 @@ def sample_images():
         yield file.getvalue(), (3, 7, 9), ()
 
 
-FRAMES, IMAGES = sample_frames(), list(sample_images())
-TARGETS = {"wire": wire, "side-channel": side_channel, "png": image}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("target", choices=TARGETS)
-    parser.add_argument("--seconds", type=float, default=15)
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--input-seconds", type=float, default=2, help="the most that one input may take")
-    parser.add_argument("--memory-mb", type=int, default=2048, help="the cap on address space (Linux only)")
-    options = parser.parse_args()
-    if sys.platform == "linux":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_AS, (options.memory_mb << 20,) * 2)
-    logging.disable(logging.WARNING)
-    rng, outcomes, slowest = random.Random(options.seed), Counter(), 0.0
-    deadline = time.monotonic() + options.seconds
-    while time.monotonic() < deadline:
-        if outcomes.total() % 100 == 0:  # An input that never returns ends the run with a traceback.
-            faulthandler.dump_traceback_later(30 * options.input_seconds, exit=True)
-        decode, data = TARGETS[options.target](rng)
-        start, outcome = time.process_time(), "refused"
-        try:
-            with contextlib.suppress(DrillyardError):
-                decode(data)
-                outcome = "decoded"
-            slowest = max(slowest, time.process_time() - start)
-            assert slowest < options.input_seconds, f"it took {slowest:.1f} s"
-        except Exception:
-            with tempfile.NamedTemporaryFile(prefix=f"fuzz-{options.target}-", suffix=".bin", delete=False) as file:
-                file.write(data)
-            print(f"Input {outcomes.total():,} of seed {options.seed} failed. It is saved as {file.name}.")
-            raise
-        outcomes[outcome] += 1
-    print(f"{options.target}: {dict(outcomes)}, no other outcome; the slowest took {slowest * 1000:.0f} ms")
-
-
-if __name__ == "__main__":
-    main()
+FOLDER, IMAGES = tempfile.TemporaryDirectory(), list(sample_images())
+TARGETS = {"wire": wire, "side-channel": side_channel, "png": image, "demo": demo}
