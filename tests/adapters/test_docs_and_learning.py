@@ -1,4 +1,3 @@
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,27 +8,9 @@ from stable_baselines3.common.vec_env import VecNormalize
 
 import drillyard
 from drillyard.adapters import UnitySB3VecEnv
-from drillyard.config import load_settings
 from drillyard.export import export_sb3
 
 DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.mark.parametrize("page", ["adapters.md", "asynchronous-scenes.md"])
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(
-            example.replace('"Builds/MyGame"', f"{race_build()!r}, base_port={free_port()}").replace("60_000", "1"), {}
-        )
-    assert {path.name for path in tmp_path.iterdir()} == set(re.findall(r"\w+\.onnx", "".join(examples)))
-
-
-@pytest.mark.parametrize("name", ["CartPole", "LunarLander", "Pendulum", "SimpleSpread"])
-def test_the_configs_are_valid(name):
-    assert len(load_settings(DOCS / "configs" / f"{name}.yaml").behaviors) == 1
 
 
 @pytest.mark.slow

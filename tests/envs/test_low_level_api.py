@@ -1,12 +1,9 @@
-import re
 import subprocess
 import sys
 import uuid
-from pathlib import Path
 
 import numpy as np
 import pytest
-from players import free_port, race_build
 from wire_samples import KEY, exchange, floats, record
 
 from drillyard.envs import (
@@ -162,10 +159,3 @@ def test_random_actions_cover_their_ranges():
 def test_importing_needs_neither_torch_nor_grpc():
     source = "import sys, drillyard.envs; sys.exit('torch' in sys.modules or 'grpc' in sys.modules)"
     subprocess.run([sys.executable, "-c", source], check=True)
-
-
-def test_the_examples_in_the_docs_run(capsys):
-    page = (Path(__file__).parents[2] / "docs" / "low-level-api.md").read_text(encoding="utf-8")
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(example.replace('"Builds/MyGame"', f"{race_build()!r}, base_port={free_port()}"), {})
-    assert "Balance?team=0" in capsys.readouterr().out

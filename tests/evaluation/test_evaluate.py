@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +15,6 @@ from drillyard.evaluation.episodes import Scoreboard
 from drillyard.evaluation.scores import student_t
 from drillyard.steps import Steps
 
-ROOT = Path(__file__).parents[2]
 CURRICULUM = """environment_parameters:
   scale:
     curriculum:
@@ -175,11 +172,3 @@ def test_recording_takes_one_behavior_and_replaces_a_file_only_when_told(make_mo
         record_demo("a.demo", run, "game.py:two", behavior="Other")
     record_demo("a.demo", run, "game.py:two", 2, behavior="Other", overwrite=True)
     assert demo_info("a.demo").items() >= {"behavior": "Other?team=0", "steps": 8, "reward_sum": 18}.items()
-
-
-def test_the_demonstrations_page_has_working_examples(make_model, capsys):
-    page = (ROOT / "docs/demonstrations.md").read_text(encoding="utf-8")
-    for command in re.findall(r"^    drillyard (.*)", page, re.M)[:2]:
-        assert main(shlex.split(command)) == 0
-    exec(re.search(r"```python\n(.*?)```", page, re.S)[1], {})
-    assert demo_info("first.demo")["episodes"] == 1

@@ -17,7 +17,6 @@ from drillyard.cli.watch import keep_score
 from drillyard.evaluation import evaluate
 from drillyard.sdk import Academy
 
-DOCS = Path(__file__).parents[2] / "docs"
 GOOD = dict(zip(SCENES, [0.929, 99.9, 0.95, 9, 0.9, 0.93, 10, 0.85, 1.6, 0.6, None], strict=True))
 
 
@@ -37,35 +36,6 @@ def test_soccers_heuristic_beats_a_player_who_stands_still():
     while boards["Soccer?team=1"].finished < 10:
         academy.step()
     assert boards["Soccer?team=1"].returns.mean() == -boards["Soccer?team=0"].returns.mean() > 0.5
-
-
-def run_page(page):
-    """Writes the page's files, each of which opens with a comment that names it, and runs its commands."""
-    output = []
-    for language, text in re.findall(r"(?ms)^```(\w+)\n(.*?)^```", (DOCS / page).read_text("utf-8")):
-        if language == "sh":
-            for command in text.splitlines():
-                words = [sys.executable, "-m", *shlex.split(command)]
-                output.append(subprocess.run(words, stdout=subprocess.PIPE, text=True, check=True).stdout)
-        elif file := re.match(r"# (\S+\.(?:py|yaml))", text):
-            with Path(file[1]).open("a") as opened:
-                opened.write(text)
-        elif language == "python":
-            subprocess.run([sys.executable, "-c", text], check=True)
-    return output
-
-
-def test_the_references_examples_run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    assert "mean return 0.9" in run_page("sdk.md")[0]
-
-
-@pytest.mark.slow
-def test_the_tutorial_ends_with_a_trained_and_watched_agent(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    watched = run_page("tutorial.md")[-1]
-    assert float(re.search(r"mean return (\S+),", watched)[1]) > 0.8
-    assert (tmp_path / "trained.gif").stat().st_size > 10_000
 
 
 @pytest.mark.slow

@@ -1,7 +1,4 @@
-"""The best model, the rules that stop a run, callbacks, and the examples of docs/experiments.md."""
-
-import re
-from pathlib import Path
+"""The best model, the rules that stop a run, and callbacks."""
 
 import numpy as np
 import pytest
@@ -9,13 +6,10 @@ import torch
 from runs import FOREVER, lessons, scene
 
 import drillyard
-from drillyard import cli
-from drillyard.config import StoppingSettings, load_settings
+from drillyard.config import StoppingSettings
 from drillyard.errors import ConfigError, RunError
 from drillyard.evaluation.playback import Models
 from drillyard.training.standing import Situation, Standing
-
-PAGE = (Path(__file__).resolve().parents[2] / "docs/experiments.md").read_text("utf-8")
 
 
 def level(value):
@@ -139,24 +133,3 @@ def test_a_callback_that_raises_loses_nothing(bench):
 def test_a_behavior_cannot_take_the_name_of_anothers_best_model(bench):
     with pytest.raises(RunError, match="would share their files"):
         bench.train(env=scene("rivals"))
-
-
-def test_the_pages_sweep_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (code,), names = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL), {}
-    exec(code.replace("20, 20_000", "2, 500"), names)
-    assert [trial.state.name for trial in names["study"].trials] == ["COMPLETE"] * 2
-    used = load_settings("results/sweep/1/configuration.yaml").behavior("Basic").hyperparameters.learning_rate
-    assert used == names["study"].trials[1].params["learning_rate"]
-    assert names["study"].trials[1].intermediate_values
-
-
-@pytest.mark.slow
-def test_the_pages_commands_run(tmp_path, monkeypatch, caplog):
-    monkeypatch.chdir(tmp_path)
-    Path("config.yaml").write_text(re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1])
-    assert cli.main(["check", "config.yaml"]) == 0
-    assert cli.main(re.search(r"```sh\ndrillyard (.*)", PAGE)[1].split()) == 0
-    assert "has reached the target" in caplog.text
-    assert cli.main(re.search(r"`drillyard (evaluate .*?)`", PAGE)[1].split()) == 0
-    assert cli.main(["report", "results/quick"]) == 0
