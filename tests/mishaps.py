@@ -2,8 +2,10 @@
 
 import os
 import signal
+import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 
 from drillyard.sdk import Agent, Behavior, DecisionRequester, StatsAggregationMethod, VectorSensor
 
@@ -121,6 +123,22 @@ def dying(academy):
     """Its first start ends its process."""
     calm(academy)
     at(academy, 20, lambda: os._exit(3) if academy.seed == 0 else None)
+
+
+def exiting(academy):
+    calm(academy)
+    at(academy, 2, sys.exit)
+
+
+def hanging(academy):
+    """Its first start makes the file `hung` in the working folder, and never answers again."""
+
+    def hang():
+        Path("hung").touch()
+        time.sleep(3600)
+
+    calm(academy)
+    at(academy, 20, lambda: hang() if academy.seed == 0 else None)
 
 
 def uneven(academy):

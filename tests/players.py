@@ -8,6 +8,7 @@
 `editor(port, ...)` runs the same player by itself, as pressing Play does.
 """
 
+import socket
 import subprocess
 import sys
 import time
@@ -18,11 +19,19 @@ import psutil
 
 from drillyard.envs.ports import free_port
 
-__all__ = ["editor", "free_port", "is_running", "race_build", "wait_until"]
+__all__ = ["closed_port", "editor", "free_port", "is_running", "race_build", "wait_until"]
 
 
 def race_build():
     return str(Path(__file__).with_name("race_player.py"))
+
+
+@contextmanager
+def closed_port():
+    """A port on which nothing listens, and which nobody else can take meanwhile."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]
 
 
 @contextmanager

@@ -39,6 +39,14 @@ def test_an_exception_in_the_game_saves_and_is_raised(bench):
     assert bench.status["Dot"]["final_checkpoint"]["steps"] >= 400
 
 
+@pytest.mark.parametrize("empty", [np.empty, torch.empty], ids=["numpy", "torch"])
+def test_running_out_of_memory_saves_and_is_explained(bench, monkeypatch, empty):
+    monkeypatch.setattr("drillyard.learners.ppo.Ppo.learn", lambda *_: empty(2**58))  # No machine can address that.
+    with pytest.raises(RunError, match=r"run out of memory.*Lower buffer_size"):
+        bench.train()
+    assert bench.state()["step"] > 256
+
+
 def test_saves_by_the_clock_do_not_change_what_is_learned(bench, monkeypatch):
     top = lessons("Dot", 0.3) | {"env_settings": {"seed": 3}}
     top["environment_parameters"]["level"]["curriculum"][1]["value"] = {

@@ -11,7 +11,7 @@ import psutil
 import pytest
 from players import editor, free_port
 from runs import FOREVER, descendants, race
-from shapes import network_trainer, random_steps
+from shapes import feed, network_trainer, random_steps
 
 from drillyard.config import EngineSettings, EnvSettings, dump_settings, load_settings
 from drillyard.envs import headcount, ports
@@ -41,7 +41,8 @@ class Puppet:
 
 
 @pytest.fixture
-def pool():
+def pool(monkeypatch):
+    monkeypatch.setattr(pools, "OVERDUE_SECONDS", FOREVER)  # However slowly the test runs.
     settings = EnvSettings(env_path="game", num_envs=3)
     with closing(pools.Pool(lambda *_: Puppet(), settings, EngineSettings(), eager=True)) as pool:
         pool.start(lambda player: None, lambda: None)
@@ -97,6 +98,17 @@ def test_sac_plays_on_through_a_burst_of_updates_and_then_waits_for_them():
         third_burst.result()
         assert trainer.state_dict()["learner"]["optimizer.steps"] == 108 / 6
         assert trainer.stats.take()["Policy/Lag"].total == 12 * 6
+
+
+@pytest.mark.slow
+def test_ctrl_c_in_an_update_does_not_wait_for_the_other_devices():
+    """They are left in the middle of that update, and would never read a chunk that does not fit into their pipe."""
+    trainer = network_trainer("simple", devices="cpu,cpu")
+    learn = trainer.learner.learn
+    trainer.learner.learn = lambda *arguments: trainer.setup.stopping.set() or learn(*arguments)
+    with ThreadPoolExecutor(1) as game, closing(trainer):
+        game.submit(feed, trainer, 30).result(120)
+    assert trainer.updates > 1
 
 
 @pytest.mark.parametrize("part", ["learn", "_train_the_rest"])

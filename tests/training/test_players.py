@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack
 
 import pytest
-from players import editor, free_port, is_running
+from players import closed_port, editor, free_port, is_running, wait_until
 from runs import FOREVER, descendants, race, scene
 from wire_samples import CAPTURES, Client, exchange, floats, hello, read_capture, record
 
@@ -29,6 +29,8 @@ class Person(logging.Handler):
     def emit(self, record):
         if "Press Play in" in record.getMessage() and self.plans:
             self.games.append(self.stack.enter_context(self.plans.pop(0)(self.port)))
+            if isinstance(game := self.games[-1], Client):  # So that no short time limit has to cover connecting.
+                wait_until(lambda: game.replies)
 
 
 @pytest.fixture
@@ -47,12 +49,12 @@ def script(bench, code):
 
 
 def test_two_builds_train_one_model_through_a_proxy_and_a_busy_port(bench, monkeypatch):
-    for name in "http_proxy", "https_proxy", "grpc_proxy":
-        monkeypatch.setenv(name, f"http://127.0.0.1:{free_port()}")
     for name in "no_proxy", "NO_PROXY":
         monkeypatch.delenv(name, raising=False)
     before = set(descendants())
-    with socket.create_server(("127.0.0.1", 0)) as taken:
+    with socket.create_server(("127.0.0.1", 0)) as taken, closed_port() as proxy:
+        for name in "http_proxy", "https_proxy", "grpc_proxy":
+            monkeypatch.setenv(name, f"http://127.0.0.1:{proxy}")
         monkeypatch.setattr(messages, "BUILD_PORT", taken.getsockname()[1])
         result = bench.train(num_envs=2, **race("--report", bench.home))
     decisions = [json.loads(report.read_text())["decisions"] for report in bench.home.glob("*.json")]

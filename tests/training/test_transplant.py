@@ -17,8 +17,8 @@ from drillyard.export.actor import propose
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from drillyard.steps import as_floats
 from drillyard.training.changes import Change
-from drillyard.training.checkpoints import Checkpoint
-from drillyard.training.restore import plain_spec, restore
+from drillyard.training.checkpoints import Checkpoint, plain_spec
+from drillyard.training.restore import restore
 
 ROWS = 12
 MORE = ActionSpec(3, (4, 2, 3))
@@ -71,7 +71,7 @@ def checkpoint_of(trainer):
         "spec": plain_spec(trainer.setup.spec),
         "network_settings": trainer.settings.network_settings.model_dump(),
     }
-    return Checkpoint(Path("old.pt"), {"format": 1, **trainer.state_dict(), **described})
+    return Checkpoint(Path("old.pt"), {"format": 1, "returns": [], **trainer.state_dict(), **described})
 
 
 def transplanted(name, before=HYBRID, after=MORE, **behavior):

@@ -4,6 +4,7 @@ import io
 import logging
 import time
 import zipfile
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ import torch
 
 from drillyard.config.names import BEST, folder_name
 from drillyard.errors import RunError
+from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.training.files import Transaction
 from drillyard.training.folder import NEWEST, PREVIOUS, numbered_files
 
@@ -33,6 +35,27 @@ class Checkpoint:
     @property
     def from_mlagents(self) -> bool:
         return "format" not in self.state
+
+
+def shared_state(
+    saves: int = 0, seed: int | None = None, lessons: Mapping[str, int] | None = None, team: int | None = None
+) -> dict[str, Any]:
+    """What belongs to a run as a whole. Every behavior's checkpoint has a copy, under `run`."""
+    return {"saves": saves, "seed": seed, "lessons": dict(lessons or {}), "team": team}
+
+
+def plain_spec(spec: BehaviorSpec) -> dict[str, Any]:
+    sensors = [
+        {"shape": [*map(int, s.shape)], "type": s.observation_type.value, "name": s.name}
+        for s in spec.observation_specs
+    ]
+    branches = [*map(int, spec.action_spec.discrete_branches)]
+    return {"sensors": sensors, "continuous": int(spec.action_spec.continuous_size), "branches": branches}
+
+
+def saved_spec(plain: dict[str, Any]) -> BehaviorSpec:
+    sensors = (ObservationSpec(tuple(s["shape"]), (), ObservationType(s["type"]), s["name"]) for s in plain["sensors"])
+    return BehaviorSpec(tuple(sensors), ActionSpec(plain["continuous"], tuple(plain["branches"])))
 
 
 def model_path(run: Path, behavior: str) -> Path:

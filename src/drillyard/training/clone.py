@@ -25,7 +25,8 @@ from drillyard.specs import BehaviorSpec, split_team
 from drillyard.training.archive import Archive
 from drillyard.training.auto import choose
 from drillyard.training.build import Builder
-from drillyard.training.devices import named_devices
+from drillyard.training.checkpoints import shared_state
+from drillyard.training.devices import explaining_memory, named_devices
 from drillyard.training.folder import RunFolder
 from drillyard.training.timers import Timers
 
@@ -57,6 +58,7 @@ class Clone:
     held_out: Grade | None
 
 
+@explaining_memory()
 def clone(
     demo_path: str,
     settings: RunSettings,
@@ -99,7 +101,7 @@ def clone(
 
         archive = Archive(settings, folder, resuming=False, from_mlagents=False)
         archive.add(trainer, None)
-        archive.save({"saves": 1, "seed": seed, "lessons": {}, "team": None}, {}, Timers().tree())
+        archive.save(shared_state(saves=1, seed=seed), {}, Timers().tree())
         grades = _grade(cloning, training), _grade(cloning, held_out) if len(held_out) else None
         return Clone(name, archive.entries[name].writer.model_path, seed, epochs, *grades)
 

@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 
 from drillyard.envs.headcount import cores
 from drillyard.errors import ConfigError, RunError
+from drillyard.training.interrupts import SIGNALS
 
 LOCAL = "local"
 CONNECT_SECONDS = 10
@@ -42,6 +43,8 @@ def import_ray(*, loopback: bool) -> Any:
 def without_api_server() -> Iterator[None]:
     """With the dashboard and usage statistics off, Ray still starts a process that asks clouds' metadata servers
     which cloud this is. No setting stops that, and collectors do not need the process.
+
+    Should Ray rename the method, the patch fails before anything has started.
     """
     with mock.patch("ray._private.node.Node.start_api_server"):
         yield
@@ -82,11 +85,13 @@ def connected(address: str, collectors: int) -> Iterator[Any]:
         return
     with ExitStack() as stack:
         if threading.current_thread() is threading.main_thread():  # Ray's own handler would end the run unsaved.
-            stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+            for number in SIGNALS:  # It takes SIGTERM, and on Windows SIGBREAK.
+                stack.callback(signal.signal, number, signal.getsignal(number))
         if address == LOCAL:
             stack.enter_context(without_api_server())
             options |= {"include_dashboard": False, "num_cpus": max(cores(), collectors), "num_gpus": 0}
-            options |= {"object_store_memory": STORE_BYTES, "resources": {"TPU": 0}}
+            options |= {"object_store_memory": STORE_BYTES}
+            options |= {"resources": {"TPU": 0}}  # For a TPU that it found, Ray would ask a metadata server too.
         try:
             ray.init(address, **options)
         except (OSError, RuntimeError, ValueError, ray.exceptions.RayError) as error:

@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from statistics import fmean
 
 from drillyard.config import (
@@ -16,6 +16,7 @@ from drillyard.config import (
     UniformSampler,
 )
 from drillyard.config.parameters import MEASURES
+from drillyard.envs.pool import Player
 from drillyard.envs.side_channels.formats import Parameter, ParameterKind
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,11 @@ def as_message(name: str, sampler: Sampler, player: int = 0) -> Parameter:
 
 
 class Curriculum:
-    def __init__(self, parameters: Mapping[str, ParameterSettings], lessons: Mapping[str, int]) -> None:
+    def __init__(
+        self, parameters: Mapping[str, ParameterSettings], lessons: Mapping[str, int], offset: int = 0
+    ) -> None:
+        """`offset` is added to players' serial numbers, so that they draw other values than earlier players did."""
+        self.offset = offset
         self.plans = {name: parameter.curriculum for name, parameter in parameters.items()}
         self.lessons = {name: min(lessons.get(name, 0), len(plan) - 1) for name, plan in self.plans.items()}
         self.criteria = [c for plan in self.plans.values() for lesson in plan[:-1] if (c := lesson.completion_criteria)]
@@ -71,7 +76,20 @@ class Curriculum:
         return all(self.lessons[name] == len(plan) - 1 for name, plan in self.plans.items())
 
     def message(self, name: str, player: int) -> Parameter:
-        return as_message(name, self.lesson(name).value, player)
+        return as_message(name, self.lesson(name).value, self.offset + player)
+
+    def greet(self, player: Player) -> None:
+        self.tell([player], self.plans)
+
+    def tell(self, players: Iterable[Player], names: Collection[str]) -> None:
+        """Name only the parameters that have changed: sending a sampler again restarts its sequence."""
+        for player, name in itertools.product(players, names):
+            player.parameters.set_parameter(self.message(name, player.serial))
+
+    def announce(self) -> None:
+        for name, plan in self.plans.items():
+            if len(plan) > 1:
+                logger.info("Parameter %r starts in lesson %d, %r.", name, self.lessons[name], self.lesson(name).name)
 
     def note_returns(self, behavior: str, returns: Iterable[float]) -> None:
         if (behavior, "reward") in self.recent:

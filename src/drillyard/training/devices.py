@@ -66,3 +66,10 @@ def explaining_memory() -> Iterator[None]:
             "The GPU has run out of memory. The checkpoint is safe. Lower batch_size, close other programs that use "
             "the GPU, or use --torch-device cpu, and go on with --resume."
         ) from error
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "DefaultCPUAllocator" not in str(error):  # Torch has no class for it.
+            raise
+        raise RunError(
+            "This machine has run out of memory. What was saved before is intact. Lower buffer_size, batch_size or "
+            "hidden_units, or close other programs."
+        ) from error

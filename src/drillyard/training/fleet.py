@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, NamedTuple, Self, cast
 
 from drillyard.config import RunSettings
@@ -22,6 +23,7 @@ from drillyard.training.cluster import connected
 from drillyard.training.curriculum import Curriculum
 from drillyard.training.outpost import SLOT_BITS, Assignment, Orders, Outpost, Parcel
 from drillyard.training.side import Side
+from drillyard.training.start import with_env
 from drillyard.training.timers import Timers
 
 logger = logging.getLogger(__name__)
@@ -49,7 +51,8 @@ class Remote:
     serial: int
     handle: Any
     losses: int  # of those that it replaces
-    host: str = ""
+    host: str = ""  # known once it has answered
+    hung_at: float = math.inf  # on the monotonic clock, unless it answers before
     errands: deque[Errand] = field(default_factory=deque)
     versions: dict[str, tuple[int, int]] = field(default_factory=dict)  # of the policies that it has been sent
 
@@ -73,6 +76,7 @@ class Fleet:
         self.specs: dict[str, BehaviorSpec] = {}
         self.remotes: list[Remote] = []
         self.starts = self.resets = 0
+        self.patience = BOOT_SECONDS + 4 * self.env.timeout_wait  # A collector's own limits come first.
         with ExitStack() as stack:
             self.ray = stack.enter_context(connected(cast(str, self.env.ray), self.env.collectors))
             nodes = sum(node["Alive"] and "CPU" in node["Resources"] for node in self.ray.nodes())
@@ -92,6 +96,10 @@ class Fleet:
         self.meet, self.timers, self.curriculum = meet, timers, curriculum
         return self
 
+    def as_one_machine(self) -> RunSettings:
+        """The settings with all the collectors' players in `num_envs`, which is what `auto` sizes its buffers by."""
+        return with_env(self.settings, num_envs=len(self.remotes) * self.env.num_envs)
+
     def start(self, greet: Callable[[Player], None], on_loss: Callable[[], None]) -> None:
         self.on_loss = on_loss
 
@@ -100,28 +108,42 @@ class Fleet:
 
     def turn(self) -> list[Player]:
         """Records one collector's parcel. Returns stand-ins for the players that had statistics."""
-        patience = BOOT_SECONDS + 4 * self.env.timeout_wait  # A collector's own limits come first.
-        deadline = time.monotonic() + patience
-        while time.monotonic() < deadline:
-            for remote in self.remotes:
-                while len(remote.errands) < IN_FLIGHT:
-                    self._order(remote)
-            awaited = [remote.errands[0].parcel for remote in self.remotes]
-            if not (ready := self.ray.wait(awaited, timeout=0.25)[0]):
-                continue
-            remote = self.remotes.pop(awaited.index(ready[0]))
-            self.remotes.append(remote)  # Ray prefers the first of several that are ready, so none is starved.
-            errand = remote.errands.popleft()
-            try:
-                parcel = self.ray.get(errand.parcel)
-            except self.ray.exceptions.RayError as error:
-                self._replace(remote, error)
-                continue
-            self.timers.lap("game")
-            players = self._unpack(remote, errand, parcel)
-            self.timers.lap("acting")
-            return players
-        raise RunError(f"No collector has answered for {patience} s. See with `ray status` that a node has a CPU free.")
+        if (remote := self._wait()) is None:
+            return []
+        errand = remote.errands.popleft()
+        try:
+            parcel = self.ray.get(errand.parcel)
+        except self.ray.exceptions.RayError as error:
+            self._replace(remote, str(error))
+            return []
+        remote.hung_at = time.monotonic() + self.patience
+        self.remotes.remove(remote)
+        self.remotes.append(remote)  # The others come first next time, so none is starved.
+        self.timers.lap("game")
+        players = self._unpack(remote, errand, parcel)
+        self.timers.lap("acting")
+        return players
+
+    def _wait(self) -> Remote | None:
+        """Returns the first collector that has a parcel, or None after replacing one that has hung."""
+        for remote in self.remotes:
+            while len(remote.errands) < IN_FLIGHT:
+                self._order(remote)
+        awaited = {remote.errands[0].parcel: remote for remote in self.remotes}
+        deadline = time.monotonic() + self.patience
+        while True:
+            self.ray.wait([*awaited], timeout=0.25)  # Ray does not promise which of several this would return.
+            ready, silent = self.ray.wait([*awaited], num_returns=len(awaited), timeout=0, fetch_local=False)
+            now = time.monotonic()
+            for remote in map(awaited.__getitem__, silent):
+                if now > remote.hung_at:
+                    self._replace(remote, f"It has not answered for {self.patience} s.")
+                    return None
+            if ready:
+                return awaited[ready[0]]
+            if now > deadline:
+                hint = "See with `ray status` that a node has a CPU free."
+                raise RunError(f"No collector has answered for {self.patience} s. {hint}")
 
     def _order(self, remote: Remote) -> None:
         assignments: dict[str, Assignment | None] = dict.fromkeys(self.sides)
@@ -134,7 +156,8 @@ class Fleet:
         parcel = remote.handle.trade.remote(Orders(assignments, self.curriculum.lessons, self.resets, rows))
         remote.errands.append(Errand(parcel, self.resets, {key: side.trainer.updates for key, side in sides.items()}))
 
-    def _unpack(self, remote: Remote, errand: Errand, parcel: Parcel) -> list[Player]:
+    def _hear(self, remote: Remote, parcel: Parcel) -> None:
+        """Passes on a collector's news: its warnings, its fault, and the behaviors that it has met."""
         who = f"Collector {remote.index} on {parcel.host}"
         for warning in parcel.warnings:
             logger.warning("%s: %s", who, warning)
@@ -144,31 +167,34 @@ class Fleet:
         if not remote.host:
             remote.host = parcel.host
             logger.info("%s is playing.", who)
-        for key, (spec, first) in parcel.met.items():
+        for key, (spec, first, floats_hwc) in parcel.met.items():
             if key not in self.sides:
-                self.sides[key] = self.meet(key, spec, first, self._stand_in(0))
+                self.sides[key] = self.meet(key, spec, first, self._stand_in(0, floats_hwc=floats_hwc))
             if self.specs.setdefault(key, spec) != spec:
                 raise PlayerError(f"{who}: {key} has other sensors or actions there. Give every node the same build.")
-        for key, side in self.sides.items():
-            if side is None:
-                continue
-            # What was played before a reset belongs to an old lesson, or to a team that has stopped learning.
-            if errand.resets == self.resets:
-                side.ghost_steps += parcel.ghost_steps.get(key, 0)
-                if key in parcel.recorded and side.learning:
-                    side.trainer.recorder.record_many(*parcel.recorded[key])
-                    side.trainer.stats.add({LAG: side.trainer.updates - errand.updates[key]})
+
+    def _unpack(self, remote: Remote, errand: Errand, parcel: Parcel) -> list[Player]:
+        self._hear(remote, parcel)
+        sides = {key: side for key, side in self.sides.items() if side}
+        # What was played before a reset belongs to an old lesson, or to a team that has stopped learning.
+        played = parcel if errand.resets == self.resets else Parcel()
+        for key, side in sides.items():
+            side.ghost_steps += played.ghost_steps.get(key, 0)
+            if key in played.recorded and side.learning:
+                side.trainer.recorder.record_many(*played.recorded[key])
+                side.trainer.stats.add({LAG: side.trainer.updates - errand.updates[key]})
         for key, slot in parcel.abandoned:
-            cast(Side, self.sides[key]).abandon(slot)
-        players = [self._stand_in(worker) for worker, _ in parcel.stats]
-        for player, (_, stats) in zip(players, parcel.stats, strict=True):
+            sides[key].abandon(slot)
+        players = [self._stand_in(worker) for worker, _ in played.stats]
+        for player, (_, stats) in zip(players, played.stats, strict=True):
             player.stats.stats = stats
         return players
 
-    def _stand_in(self, worker: int) -> Player:
-        return Player(worker, worker, cast(Environment, None), self.settings.engine_settings)
+    def _stand_in(self, worker: int, *, floats_hwc: bool = False) -> Player:
+        environment = cast(Environment, SimpleNamespace(floats_hwc=floats_hwc))
+        return Player(worker, worker, environment, self.settings.engine_settings)
 
-    def _replace(self, lost: Remote, error: Exception) -> None:
+    def _replace(self, lost: Remote, cause: str) -> None:
         self.ray.kill(lost.handle)
         self.remotes.remove(lost)
         for side in filter(None, self.sides.values()):
@@ -182,11 +208,11 @@ class Fleet:
             remedy = "It is left out, having used up max_lifetime_restarts."
         else:
             raise RunError(
-                f"Every collector has been lost, the last like this: {error}\n"
+                f"Every collector has been lost, the last like this: {cause}\n"
                 "Check that each node has this version of drillyard, and go on with --resume."
-            ) from error
+            )
         logger.warning("Collector %d was lost. %s", lost.index, remedy)
-        logger.debug("%s", error)
+        logger.debug("%s", cause)
         self.on_loss()
 
     def close(self) -> None:

@@ -108,6 +108,9 @@ class League:
             roster.save_snapshot()
         self.rosters[trainer.name] = roster
 
+    def elo(self, behavior: str) -> float | None:
+        return roster.latest.elo if (roster := self.rosters.get(behavior)) else None
+
     def seat(self, trainer: Trainer, team: int) -> Side:
         roster = self.rosters[trainer.name]
         seat = Seat(team, roster, Side(trainer), roster.latest)

@@ -16,7 +16,7 @@ from torch import Tensor
 from drillyard.errors import RunError
 from drillyard.learners.learner import Learner
 from drillyard.specs import ActionSpec, BehaviorSpec
-from drillyard.training.checkpoints import Checkpoint
+from drillyard.training.checkpoints import Checkpoint, shared_state
 from drillyard.training.files import plain_disk_errors, replace
 
 logger = logging.getLogger(__name__)
@@ -154,18 +154,17 @@ def _former_spec(tensors: Mapping[str, Tensor], branches: Sequence[int], learner
     return BehaviorSpec(tuple(sensors), ActionSpec(len(tensors.get("actor.mean.bias", ())), tuple(branches)))
 
 
-def imported_weights(checkpoint: Checkpoint, learner: Learner, misfit: str) -> tuple[dict[str, Tensor], BehaviorSpec]:
-    """Returns an ML-Agents checkpoint under the keys of the learner's `state_dict`, and the spec that it seems to have.
-
-    `misfit` opens an error.
-    """
+def imported_weights(checkpoint: Checkpoint, learner: Learner) -> tuple[dict[str, Tensor], BehaviorSpec]:
+    """Returns an ML-Agents checkpoint under the learner's keys, and the spec that it seems to have."""
     own = learner.state_dict()
     try:
         tensors = _renamed(checkpoint.state)
         found = [len(tensor) for key, tensor in tensors.items() if re.fullmatch(BRANCH, key) and key.endswith("bias")]
         tensors = _reshaped(tensors, list(learner.rewards.settings))
     except (AttributeError, KeyError, TypeError, RuntimeError) as error:
-        raise RunError(f"{misfit} it is not laid out as ML-Agents' are ({error!r}). Start a new run.") from error
+        raise RunError(
+            f"{checkpoint.path} is not laid out as ML-Agents' checkpoints are ({error!r}). Start a new run."
+        ) from error
     for name in learner.rewards.learned:
         _fit_reward_module(name, tensors, own, checkpoint.path)
     # ML-Agents does not save SAC's entropy coefficients.
@@ -190,8 +189,8 @@ def with_progress(checkpoint: Checkpoint) -> Checkpoint:
             f"Cannot read the progress of the run from {checkpoint.path} and {run / STATUS}: {error}. "
             "Restore them, or delete the second to go on from the first lessons."
         ) from error
-    shared = {"saves": 0, "seed": None, "lessons": lessons, "team": None}
-    return Checkpoint(checkpoint.path, checkpoint.state | {"step": step, "league": league, "run": shared})
+    progress = {"step": step, "league": league, "run": shared_state(lessons=lessons)}
+    return Checkpoint(checkpoint.path, checkpoint.state | progress)
 
 
 def keep_originals(run: Path) -> None:

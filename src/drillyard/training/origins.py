@@ -8,7 +8,7 @@ from typing import Any
 from drillyard.config import RunSettings
 from drillyard.config.names import folder_name
 from drillyard.errors import RunError
-from drillyard.training.checkpoints import Checkpoint, model_path, read_checkpoint, read_run
+from drillyard.training.checkpoints import Checkpoint, model_path, read_checkpoint, read_run, shared_state
 from drillyard.training.folder import RunFolder, find_run
 from drillyard.training.mlagents import with_progress
 
@@ -45,10 +45,9 @@ class Origins:
 
     @property
     def shared(self) -> dict[str, Any]:
-        """What belongs to the resumed run as a whole. Every behavior's checkpoint has a copy."""
+        """The newest copy of the resumed run's `shared_state`."""
         copies = [checkpoint.state["run"] for checkpoint in self.newest.values() if self.resuming]
-        fresh: dict[str, Any] = {"saves": 0, "seed": None, "lessons": {}, "team": None}
-        return max(copies, key=lambda copy: copy["saves"], default=fresh)
+        return max(copies, key=lambda copy: copy["saves"], default=shared_state())
 
     @property
     def first_serial(self) -> int:

@@ -62,10 +62,18 @@ class Recorded(NamedTuple):
     sizes: list[int]
 
 
+class Acquaintance(NamedTuple):
+    """What a collector knows of a `Name?team=N` when an agent of it first decides."""
+
+    spec: BehaviorSpec
+    first: Steps
+    floats_hwc: bool  # of its player, which is how demonstrations from that game must be read
+
+
 @dataclass
 class Parcel:
     host: str = field(default_factory=socket.gethostname)
-    met: dict[str, tuple[BehaviorSpec, Steps]] = field(default_factory=dict)
+    met: dict[str, Acquaintance] = field(default_factory=dict)
     recorded: dict[str, Recorded] = field(default_factory=dict)
     ghost_steps: dict[str, int] = field(default_factory=dict)
     abandoned: list[tuple[str, int]] = field(default_factory=list)  # slots
@@ -151,7 +159,7 @@ class Outpost:
             return
         except DrillyardError as error:
             self.parcel.error = error
-        except Exception:
+        except BaseException:  # A scene's `sys.exit` would otherwise end this thread without a word.
             self.parcel.error = RunError(f"It raised an exception.\n{traceback.format_exc()}")
         self.outbox.put(self.parcel)
         while self.inbox.get():
@@ -159,7 +167,8 @@ class Outpost:
 
     def _play(self, logs: Path) -> None:
         self.orders, env = self._next_orders(), self.settings.env_settings
-        self.curriculum = Curriculum(self.settings.environment_parameters, self.orders.lessons)
+        self.curriculum = Curriculum(self.settings.environment_parameters, self.orders.lessons, self.seed)
+        self._take_posts()  # A collector that replaces another is given the policies at once.
         opener = partial(launch, self.settings, self.seed, logs)
         self.pool = Pool(
             lambda worker, serial: opener(self.first_worker + worker, serial),
@@ -168,7 +177,7 @@ class Outpost:
             eager=True,
         )
         with closing(self.pool):
-            self.pool.start(lambda player: self._tell(player, [*self.curriculum.plans]), lambda: None)
+            self.pool.start(self.curriculum.greet, lambda: None)
             collector = Collector(self.pool, self._meet, Timers())
             collector.slots = (self.serial + 1) << SLOT_BITS
             self.send_at = time.monotonic() + PARCEL_SECONDS
@@ -183,12 +192,8 @@ class Outpost:
             return orders
         raise _DismissedError
 
-    def _tell(self, player: Player, parameters: list[str]) -> None:
-        for name in parameters:
-            player.parameters.set_parameter(self.curriculum.message(name, self.seed + player.serial))
-
     def _meet(self, key: str, spec: BehaviorSpec, first: Steps, player: Player) -> Post | None:
-        self.parcel.met[key] = spec, first
+        self.parcel.met[key] = Acquaintance(spec, first, getattr(player.environment, "floats_hwc", False))
         self._trade()
         while key not in self.posts:
             self._trade()
@@ -203,15 +208,17 @@ class Outpost:
                 parcel.stats.append((self.first_worker + player.worker, player.stats.get_and_reset_stats()))
         self.outbox.put(parcel)
         before, self.orders = self.orders, self._next_orders()
-        for key, assignment in self.orders.sides.items():
-            self.posts[key] = assignment and self._assign(key, assignment)
+        self._take_posts()
         changed = [name for name, lesson in self.orders.lessons.items() if lesson != before.lessons[name]]
         self.curriculum.lessons.update(self.orders.lessons)
-        for player in self.pool.players:
-            self._tell(player, changed)
+        self.curriculum.tell(self.pool.players, changed)
         if self.orders.resets != before.resets:
             self.pool.reset()
         self.send_at = time.monotonic() + PARCEL_SECONDS
+
+    def _take_posts(self) -> None:
+        for key, assignment in self.orders.sides.items():
+            self.posts[key] = assignment and self._assign(key, assignment)
 
     def _assign(self, key: str, assignment: Assignment) -> Post:
         actor, post = assignment.actor, self.posts.get(key)

@@ -19,6 +19,7 @@ from typing import IO, Any, cast
 import torch
 
 from drillyard.envs.tether import Tether
+from drillyard.errors import DrillyardError
 from drillyard.experience.chunk import Chunk
 from drillyard.learners.learner import Learner, Setup
 from drillyard.learners.sac import Sac
@@ -41,6 +42,8 @@ class Replicas:
         """Has the replicas learn from a chunk. They cannot get far unless the learner does so too."""
         learner, first = self.learner, not self.processes
         learner.finish()
+        if learner.setup.stopping.is_set():  # They may be waiting in an update that was cut short, and never read it.
+            return
         if first:
             self._start()
         # Between SAC's many small chunks, only the normaliser changes from outside.
@@ -113,5 +116,9 @@ def work() -> None:
                 learner.replay.load_state_dict(replay)
             learner.learn(chunk, step)
             learner.finish()
+    except EOFError:  # The run is over.
+        return
+    except DrillyardError as error:
+        sys.exit(str(error))
     except torch.OutOfMemoryError:
         sys.exit(f"The device {setup.device} has run out of memory. Lower batch_size.")

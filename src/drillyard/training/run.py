@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from typing import TYPE_CHECKING
 
 import torch
 
@@ -16,12 +17,12 @@ from drillyard.steps import Steps
 from drillyard.training.archive import Archive
 from drillyard.training.behaviors import Behaviors
 from drillyard.training.build import Builder
+from drillyard.training.checkpoints import shared_state
 from drillyard.training.collector import Collector
 from drillyard.training.curriculum import Curriculum
 from drillyard.training.devices import explaining_memory, named_devices
 from drillyard.training.display import Display
 from drillyard.training.files import BusyError
-from drillyard.training.fleet import Fleet
 from drillyard.training.folder import RunFolder
 from drillyard.training.interrupts import Interrupts
 from drillyard.training.league import League
@@ -34,6 +35,9 @@ from drillyard.training.timers import Timers
 from drillyard.training.trainer import Trainer
 from drillyard.training.watchdog import PATROL_SECONDS, Watchdog
 
+if TYPE_CHECKING:
+    from drillyard.training.fleet import Fleet
+
 logger = logging.getLogger(__name__)
 
 
@@ -45,7 +49,7 @@ class Run:
         settings: RunSettings,
         folder: RunFolder,
         origins: Origins,
-        pool: Pool | Fleet,
+        pool: "Pool | Fleet",
         display: Display,
         interrupts: Interrupts,
         listeners: Listeners,
@@ -61,20 +65,18 @@ class Run:
             bfloat16=settings.torch_settings.precision == "bfloat16",
         )
         self.timers = Timers()
-        self.curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"])
+        self.curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"], origins.first_serial)
         self.league = League(origins.shared["team"])
         self.archive = Archive(settings, folder, resuming=origins.resuming, from_mlagents=origins.from_mlagents)
+        if isinstance(pool, Pool):
+            self.collector: Collector | Fleet = Collector(pool, self._meet, self.timers)
+        else:
+            self.collector, settings = pool.serving(self._meet, self.timers, self.curriculum), pool.as_one_machine()
         self.behaviors = Behaviors(settings, self.builder, origins, self.league, self.archive)
         self.trainers = self.behaviors.trainers
-        self.collector = (
-            pool.serving(self._meet, self.timers, self.curriculum)
-            if isinstance(pool, Fleet)
-            else Collector(pool, self._meet, self.timers)
-        )
         self.reporter = Reporter(self.trainers, self.curriculum, self.timers, self.archive, display, listeners)
         self.watchdog = Watchdog(settings, self.trainers, self.league, self.curriculum)
         self.saves: int = origins.shared["saves"]
-        self.first_serial = origins.first_serial
         self.saved: set[str] = set()  # the behaviors that this process has saved
         self.over = False
         self.reason: Reason = "max_steps"  # why the run ended, or else the last behavior to finish
@@ -104,11 +106,8 @@ class Run:
         self._close()
 
     def _play(self) -> None:
-        for name, plan in self.curriculum.plans.items():
-            if len(plan) > 1:
-                number, lesson = self.curriculum.lessons[name], self.curriculum.lesson(name)
-                logger.info("Parameter %r starts in lesson %d, %r.", name, number, lesson.name)
-        self.pool.start(lambda player: self._tell(player, self.curriculum.plans), self._save_progress)
+        self.curriculum.announce()
+        self.pool.start(self.curriculum.greet, self._save_progress)
         self.timers.lap("starting")
         with self.display.showing(self.trainers, self.timers):
             while not self.over:
@@ -134,10 +133,6 @@ class Run:
             self.stop_at = min(self.stop_at, time.monotonic() + 60 * minutes)
         return side
 
-    def _tell(self, player: Player, parameters: Iterable[str]) -> None:
-        for name in parameters:
-            player.parameters.set_parameter(self.curriculum.message(name, self.first_serial + player.serial))
-
     def _advance(self, trainer: Trainer) -> None:
         """Lets a behavior learn from what it has recorded, and does what falls due at the steps that this passes."""
         before, rows, training = trainer.step, trainer.recorder.unlinked, trainer.training
@@ -146,10 +141,7 @@ class Run:
             return trainer.step // interval > before // interval
 
         with self.interrupts.held():
-            roster = self.league.rosters.get(trainer.name)
-            situation = Situation(
-                self.curriculum.lessons, self.curriculum.finished, roster.latest.elo if roster else None
-            )
+            situation = Situation(self.curriculum.lessons, self.curriculum.finished, self.league.elo(trainer.name))
             episodes = trainer.advance(situation)
             reset = self.league.advance(trainer, episodes) | self._teach(trainer, episodes)
         if training:
@@ -182,10 +174,9 @@ class Run:
         if not self.curriculum.criteria:
             return False
         self.curriculum.note_returns(trainer.name, (episodes.reward + episodes.group_reward).tolist())
-        roster, progress = self.league.rosters.get(trainer.name), trainer.step / trainer.settings.max_steps
-        changed, reset = self.curriculum.advance(trainer.name, progress, roster.latest.elo if roster else None)
-        for player in self.pool.players:
-            self._tell(player, changed)  # Only these: sending a sampler again would restart its sequence.
+        progress = trainer.step / trainer.settings.max_steps
+        changed, reset = self.curriculum.advance(trainer.name, progress, self.league.elo(trainer.name))
+        self.curriculum.tell(self.pool.players, changed)
         return reset
 
     def _do_chores(self) -> None:
@@ -220,8 +211,7 @@ class Run:
         if self.inference:
             return
         self.saves += 1
-        lessons, seed = self.curriculum.lessons, self.builder.seed
-        shared = {"saves": self.saves, "seed": seed, "lessons": lessons, "team": self.league.team}
+        shared = shared_state(self.saves, self.builder.seed, self.curriculum.lessons, self.league.team)
         try:
             with self.interrupts.held():
                 leagues = {name: roster.state_dict() for name, roster in self.league.rosters.items()}

@@ -8,10 +8,9 @@ from drillyard.config import NetworkSettings
 from drillyard.config.names import suggestion
 from drillyard.errors import RunError
 from drillyard.export.actor import VERIFIED_ROWS, export_weights
-from drillyard.training.checkpoints import Checkpoint, read_checkpoint, read_newest, read_run
+from drillyard.training.checkpoints import Checkpoint, read_checkpoint, read_newest, read_run, saved_spec
 from drillyard.training.files import Transaction
 from drillyard.training.folder import NEWEST, PREVIOUS
-from drillyard.training.restore import saved_spec
 
 
 def model_of(checkpoint: Checkpoint) -> bytes:
