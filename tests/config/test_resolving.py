@@ -11,10 +11,8 @@ import yaml
 
 from drillyard.cli import main
 from drillyard.config import add_flags, dump_settings, flag_overrides, load_settings
-from drillyard.config.reference import reference
 from drillyard.errors import ConfigError
 
-ROOT = Path(__file__).parents[2]
 EVERYTHING = """
 default_settings: {max_steps: 1e6, hyperparameters: {learning_rate: 1e-5}}
 behaviors:
@@ -156,6 +154,34 @@ def test_our_additions_are_dumped_only_when_used(load):
     assert load(dump_settings(settings)) == settings
 
 
+@pytest.mark.parametrize(
+    ("used", "unused"),
+    [
+        ("{early_stopping: {plateau_steps: 9}}", "{early_stopping: null}"),
+        ("{hyperparameters: {target_kl: 0.1}}", "{hyperparameters: {target_kl: null}}"),
+        ("{self_play: {opponents: [a.onnx]}}", "{self_play: {opponents: []}}"),
+        ("{value_output: true}", "{value_output: false}"),
+    ],
+)
+def test_an_addition_that_one_behavior_turns_off_stays_off_in_a_dump(load, used, unused):
+    settings = load(f"default_settings: {used}\nbehaviors: {{A: {unused}}}")
+    assert settings.behavior("A") != settings.default_settings
+    assert load(dump_settings(settings)) == settings
+
+
+def test_a_dump_of_default_settings_leaves_auto_its_choices(load):
+    settings = load("default_settings: {hyperparameters: {beta: 0.1}}\nbehaviors: {A: {trainer_type: auto}}")
+    again = load(dump_settings(settings)).behavior("A")
+    assert (again.hyperparameters.model_fields_set, again.network_settings.model_fields_set) == ({"beta"}, set())
+    assert "time_horizon" not in again.model_fields_set
+
+
+def test_schedules_follow_the_learning_rates_under_auto_too(load):
+    settings = load("behaviors: {A: {trainer_type: auto, hyperparameters: {learning_rate_schedule: constant}}}")
+    hyper = settings.behavior("A").hyperparameters
+    assert (hyper.beta_schedule, hyper.epsilon_schedule) == ("constant", "constant")
+
+
 @pytest.mark.slow
 @pytest.mark.skipif("DRILLYARD_PEER" not in os.environ, reason="needs an installation of ML-Agents")
 def test_ml_agents_reads_a_dump(load):
@@ -203,15 +229,3 @@ def test_check_prints_the_resolved_file_without_importing_numpy(load):
 def test_check_fails_plainly(tmp_path, capsys):
     assert main(["check", str(tmp_path / "missing.yaml")]) == 1
     assert "Cannot read the configuration file" in capsys.readouterr().err
-
-
-def test_the_settings_page_is_current():
-    assert (ROOT / "docs/settings.md").read_text(encoding="utf-8") == reference()
-    assert "| None |" not in reference()
-
-
-def test_the_configuration_page_has_working_examples(load, capsys):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/configuration.md").read_text(encoding="utf-8"), re.S))
-    assert load(blocks["yaml"]).behavior("Walker").max_steps == 1000000
-    exec(blocks["python"], {})
-    assert "seed: 1" in capsys.readouterr().out

@@ -7,12 +7,10 @@ from drillyard.config.behavior import (
     GailSettings,
     Hyperparameters,
     LearnedSignalSettings,
-    MemorySettings,
     NetworkSettings,
     OnPolicyHyperparameters,
     PluginSignalSettings,
     RewardSignals,
-    RewardSignalSettings,
     RndSettings,
     SacHyperparameters,
     SelfPlaySettings,
@@ -26,13 +24,12 @@ from drillyard.config.parameters import (
     ConstantSampler,
     GaussianSampler,
     Lesson,
-    MultiRangeUniformSampler,
     ParameterSettings,
     Sampler,
     UniformSampler,
 )
 from drillyard.config.plugins import PluginSettings
-from drillyard.config.run import CheckpointSettings, EngineSettings, EnvSettings, RunSettings, TorchSettings
+from drillyard.config.run import CheckpointSettings, EngineSettings, EnvSettings, RunSettings
 
 __all__ = [
     "BehaviorSettings",
@@ -48,14 +45,11 @@ __all__ = [
     "Hyperparameters",
     "LearnedSignalSettings",
     "Lesson",
-    "MemorySettings",
-    "MultiRangeUniformSampler",
     "NetworkSettings",
     "OnPolicyHyperparameters",
     "ParameterSettings",
     "PluginSettings",
     "PluginSignalSettings",
-    "RewardSignalSettings",
     "RewardSignals",
     "RndSettings",
     "RunSettings",
@@ -63,7 +57,6 @@ __all__ = [
     "Sampler",
     "SelfPlaySettings",
     "StoppingSettings",
-    "TorchSettings",
     "UniformSampler",
     "add_flags",
     "dump_settings",

@@ -225,7 +225,7 @@ class BehaviorSettings(Section):
     """`default_settings`, and each entry of `behaviors`."""
 
     trainer_type: Literal["ppo", "sac", "poca", "auto"] = "ppo"
-    """The algorithm. `auto`, the default with no file, picks it and whatever else is not set. Not in ML-Agents."""
+    """The algorithm. Beyond ML-Agents, `auto` picks it and whatever else is not set; it is the default with no file."""
     hyperparameters: OnPolicyHyperparameters | SacHyperparameters = Field(default_factory=OnPolicyHyperparameters)
     """The algorithm's own settings."""
     checkpoint_interval: Count = 500000

@@ -125,8 +125,7 @@ class _Builder:
         self.path, self.stream = path, stream
         self.line = 1
         self.values = 0
-        self.deepest = 0
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # The value, how many values it holds, and how deep.
+        self.anchors: dict[str, Any] = {}
         self.repeats: list[tuple[Key, str]] = []
 
     def document(self) -> Any:
@@ -141,26 +140,26 @@ class _Builder:
     def fault(self, message: str) -> ConfigError:
         return ConfigError(f"{self.path}:{self.line}: {message}")
 
-    def count(self, values: int, depth: int) -> None:
-        self.values += values
-        self.deepest = max(self.deepest, depth)
+    def count(self, value: Any, depth: int) -> None:
+        self.values += 1 + (len(value) // 100 if isinstance(value, str) else 0)  # Long text weighs more.
         if self.values > MAX_VALUES:
             raise self.fault(f"the file passes the limit of {MAX_VALUES:,} values, with its aliases written out.")
         if depth > MAX_DEPTH:
             raise self.fault(f"the file passes the limit of {MAX_DEPTH} levels of nesting.")
+        if isinstance(value, dict | list):
+            for item in (*value, *value.values()) if isinstance(value, dict) else value:
+                self.count(item, depth + 1)
 
     def value(self, event: Any, depth: int) -> Any:
         self.line = event.start_mark.line + 1
         if isinstance(event, events.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.fault(f"*{event.anchor} refers to no finished &{event.anchor} above it.")
-            value, values, height = self.anchors[event.anchor]
-            self.count(values, depth + height)
+            self.count(value := self.anchors[event.anchor], depth)
             return value
         if event.tag and str(event.tag).removeprefix("tag:yaml.org,2002:") not in _STANDARD_TAGS:
             raise self.fault(f"the tag {event.tag} is not supported. Remove it.")
-        values_before, deepest_before, self.deepest = self.values, self.deepest, depth
-        self.count(1 + len(getattr(event, "value", "")) // 100, depth)  # Long text weighs more.
+        self.count(getattr(event, "value", None), depth)
         if isinstance(event, events.ScalarEvent):
             value = None if event.value in _NULLS and not event.style else event.value
         elif isinstance(event, events.SequenceStartEvent):
@@ -168,8 +167,7 @@ class _Builder:
         else:
             value = self.mapping(depth)
         if event.anchor:
-            self.anchors[event.anchor] = value, self.values - values_before, self.deepest - depth
-        self.deepest = max(self.deepest, deepest_before)
+            self.anchors[event.anchor] = value
         return value
 
     def children(self) -> Iterator[Any]:

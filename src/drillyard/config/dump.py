@@ -1,5 +1,6 @@
 """Settings back to YAML, in the shape of ML-Agents' `configuration.yaml`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from drillyard.config.behavior import BehaviorSettings, RewardSignals
@@ -8,65 +9,53 @@ from drillyard.config.fields import Section
 from drillyard.config.parameters import SamplerSettings
 from drillyard.config.run import AUTO, RunSettings
 
-ADDITIONS = {
-    "opponents",
-    "normalize_values",
-    "target_kl",
-    "buffer_growth",
-    "float_image_order",
-    "checkpoint_minutes",
-    "max_minutes",
-    "early_stopping",
-    "encoders",
-    "learner",
-    "stats_writers",
-    "value_output",
-    "attach",
-    "decoding",
-    "ray",
-    "collectors",
-    "precision",
-}  # Left out unless used: ML-Agents lacks them.
+ADDITION = "Not in ML-Agents."  # A setting whose description ends so is left out unless it is used.
 
 
 def dump_settings(settings: RunSettings) -> str:
     """YAML that loads as the same settings, and that ML-Agents reads too unless an addition of ours is used."""
-    content = _plain(settings)
+    content, defaults = _plain(settings), settings.default_settings
     content["environment_parameters"] = content["environment_parameters"] or None
     if settings.env_settings.num_envs == AUTO:
         content["env_settings"]["num_envs"] = "auto"
-    if defaults := content["default_settings"]:
-        for behavior in content["behaviors"].values():  # A signal that was switched off must not be inherited again.
-            for signal in defaults["reward_signals"]:
-                behavior["reward_signals"].setdefault(signal, None)
+    for name, behavior in settings.behaviors.items():
+        content["behaviors"][name] = _plain(behavior, defaults)
+        if behavior.trainer_type == "auto":
+            _leave_to_auto(content["behaviors"][name], behavior)
+    if defaults and any(each.trainer_type == "auto" for each in (defaults, *settings.behaviors.values())):
+        _leave_to_auto(content["default_settings"], defaults)
     return write_document(content)
 
 
-def _plain(value: Any) -> Any:
+def _leave_to_auto(content: dict[str, Any], settings: BehaviorSettings) -> None:
+    """Takes out what was not typed, since `auto` would take it for the user's choice."""
+    for name in "hyperparameters", "network_settings":
+        typed = getattr(settings, name).model_fields_set
+        content[name] = {key: value for key, value in content[name].items() if key in typed}
+    if "time_horizon" not in settings.model_fields_set:
+        del content["time_horizon"]
+
+
+def _plain(value: Any, inherited: Any = None) -> Any:
+    """`inherited` is what `default_settings` has in the same place. Whatever is left out would load as that."""
     if isinstance(value, RewardSignals):
-        return _plain(value.active())
+        own, others = value.active(), inherited.active() if inherited else {}
+        return {name: _plain(own.get(name), others.get(name)) for name in own | others}
     if isinstance(value, Section):
-        additions = {key: field for key, field in type(value).model_fields.items() if key in ADDITIONS}
-        unused = {
-            key
-            for key, field in additions.items()
-            if getattr(value, key) == field.get_default(call_default_factory=True)
-        }
-        content = {key: _plain(item) for key, item in value if key not in unused}
+        content = {key: _plain(getattr(value, key), getattr(inherited, key, None)) for key in _keys(value, inherited)}
         if content.get("trainer_type") == "poca":
             del content["hyperparameters"]["shared_critic"]  # ML-Agents refuses the key there.
-        if isinstance(value, BehaviorSettings) and value.trainer_type == "auto":  # The rest is still to be chosen.
-            for name in "hyperparameters", "network_settings":
-                content[name] = {
-                    key: content[name][key] for key in content[name] if key in getattr(value, name).model_fields_set
-                }
-            if "time_horizon" not in value.model_fields_set:
-                del content["time_horizon"]
         if isinstance(value, SamplerSettings):
             return {"sampler_type": value.sampler_type, "sampler_parameters": content}
         return content
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        return [_plain(item) for item in value]
-    return value
+    return [_plain(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _keys(section: Section, inherited: Any) -> Iterator[str]:
+    for key, field in type(section).model_fields.items():
+        default = field.get_default(call_default_factory=True)
+        unused = getattr(section, key) == default == getattr(inherited, key, default)
+        if not (unused and str(field.description).endswith(ADDITION)):
+            yield key

@@ -4,7 +4,7 @@ import math
 import os
 import re
 from decimal import Decimal, InvalidOperation
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
@@ -17,6 +17,14 @@ class Section(BaseModel):
     """A mapping in the file. Its fields are the keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, defer_build=True)
+
+    def replace(self, **values: Any) -> Self:
+        """A copy with these values, which are not validated."""
+        return self.model_copy(update=values)
+
+    def unless_set(self, **values: Any) -> Self:
+        """A copy with these values in place of defaults. Whatever the user has set stays."""
+        return self.replace(**{key: value for key, value in values.items() if key not in self.model_fields_set})
 
 
 def number(value: Any) -> Decimal:

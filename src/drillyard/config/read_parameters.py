@@ -15,7 +15,6 @@ from drillyard.config.parameters import (
     UniformSampler,
 )
 from drillyard.config.report import Place, Report
-from drillyard.config.run import RunSettings
 from drillyard.config.sections import ABSENT, as_mapping, build, report_unknown
 
 SAMPLERS: dict[str, type[Sampler]] = {sampler.sampler_type: sampler for sampler in get_args(Sampler)}
@@ -23,6 +22,8 @@ SAMPLER_KEYS = ("sampler_type", "sampler_parameters")
 
 
 def read_parameter(name: str, content: Any, place: Place, report: Report) -> ParameterSettings | None:
+    if not name.isascii():
+        report.error(place, "needs a name in ASCII, which is all that Unity's side channels carry.")
     if not (isinstance(content, Mapping) and "curriculum" in content):
         sampler = _read_sampler(content, place, report, (*SAMPLER_KEYS, "curriculum"))
         lesson = sampler and build(Lesson, {"name": name}, place, report, value=sampler)
@@ -36,21 +37,6 @@ def read_parameter(name: str, content: Any, place: Place, report: Report) -> Par
         for index, entry in enumerate(entries)
     ]
     return build(ParameterSettings, content, place, report, curriculum=lessons if all(lessons) else ABSENT)
-
-
-def check_lessons(settings: RunSettings, report: Report) -> None:
-    """Checks each lesson against the behavior that it measures."""
-    for name, parameter in settings.environment_parameters.items():
-        for index, lesson in enumerate(parameter.curriculum[:-1]):
-            if (criteria := lesson.completion_criteria) is None:
-                continue
-            place = ("environment_parameters", name, "curriculum", index, "completion_criteria")
-            measured = settings.behaviors.get(criteria.behavior, settings.default_settings)
-            if measured is None:
-                message = f"{criteria.behavior!r} is not under 'behaviors', so this lesson would never end."
-                report.warn((*place, "behavior"), message + suggestion(criteria.behavior, settings.behaviors))
-            elif criteria.measure == "elo" and measured.self_play is None:
-                report.error((*place, "measure"), f"is elo, which needs self_play for {criteria.behavior!r}.")
 
 
 def _read_lesson(content: Any, place: Place, report: Report, last: bool) -> Lesson | None:

@@ -66,7 +66,10 @@ def as_mapping(content: Any, place: Place, report: Report) -> Mapping[str, Any]:
     if isinstance(content, Mapping):
         return content
     if content is not None:
-        report.error(place, f"must be a section of indented 'key: value' lines, but is {reprlib.repr(content)}.")
+        advice = " Put a plain space after the colon." if isinstance(content, str) and ":" in content else ""
+        report.error(
+            place, f"must be a section of indented 'key: value' lines, but is {reprlib.repr(content)}.{advice}"
+        )
     return {}
 
 
