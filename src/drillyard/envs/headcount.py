@@ -8,6 +8,7 @@ from contextlib import closing
 import psutil
 
 from drillyard.envs.pool import Pool
+from drillyard.errors import PlayerError
 
 logger = logging.getLogger(__name__)
 
@@ -34,20 +35,20 @@ def trial(pool: Pool, seconds: float = TRIAL_SECONDS) -> tuple[float, int]:
     """Plays with blank actions. Returns the decisions a second, and the bytes of memory that the players take."""
     with closing(pool):
         pool.start(lambda player: None, lambda: None)
-        booting, decisions, started = set(range(len(pool.players))), 0, time.perf_counter()
-        while booting or not decisions or time.perf_counter() < started + seconds:
-            for player, exchange in pool.receive():
-                counts, specs = (
-                    {key: len(own.deciding()) for key, own in exchange.steps.items()},
-                    player.environment.specs,
-                )
-                player.send({key: specs[key].action_spec.empty_action(count) for key, count in counts.items() if count})
-                decisions += sum(counts.values()) or 1  # A game in which nobody decides must not hold the trial up.
-                if player.worker in booting:
-                    booting.remove(player.worker)
-                    decisions, started = 0, time.perf_counter()
-        rate = decisions / (time.perf_counter() - started)
-        return rate, sum(_memory(child) for child in psutil.Process().children(recursive=True))
+        _play(pool, 0)  # The players boot.
+        return _play(pool, seconds), sum(map(_memory, psutil.Process().children(recursive=True)))
+
+
+def _play(pool: Pool, seconds: float) -> float:
+    """Goes on past the time until every player has answered, or a slow game would seem to gain nothing from more."""
+    silent, decisions, started = set(range(len(pool.players))), 0, time.perf_counter()
+    while silent or time.perf_counter() < started + seconds:
+        for player, exchange in pool.receive():
+            specs, counts = player.environment.specs, {key: len(own.deciding()) for key, own in exchange.steps.items()}
+            player.send({key: specs[key].action_spec.empty_action(count) for key, count in counts.items() if count})
+            decisions += sum(counts.values())
+            silent.discard(player.worker)
+    return decisions / (time.perf_counter() - started)
 
 
 def _memory(process: psutil.Process) -> int:
@@ -65,9 +66,14 @@ def best_count(measure: Callable[[int], tuple[float, int]]) -> int:
         if 4 * memory > psutil.virtual_memory().available:
             findings.append("no memory for more")
             break
-        doubled, memory = measure(2 * count)
+        try:
+            doubled, memory = measure(2 * count)
+        except PlayerError as error:  # A game may allow one instance only, or fill the graphics card's memory.
+            logger.warning("%s", error)
+            findings.append(f"{2 * count} failed")
+            break
         findings.append(f"{doubled:,.0f} with {2 * count}")
-        if doubled < LEAST_GAIN * rate:
+        if doubled <= LEAST_GAIN * rate:
             break
         count, rate = 2 * count, doubled
     logger.info("Using --num-envs %d: %s.", count, ", ".join(findings))
