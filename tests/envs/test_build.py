@@ -75,6 +75,12 @@ def test_a_missing_build_is_named(tmp_path):
         UnityPlayer(tmp_path / "nothing")
 
 
+@pytest.mark.parametrize("name", ["~no-such-user/game", "a" * 300], ids=["home", "long"])
+def test_a_path_that_cannot_be_looked_up_is_a_missing_build(name):
+    with pytest.raises(PlayerError, match="no build at"):
+        find_build(name)
+
+
 def test_a_file_that_cannot_run_is_named_and_its_port_is_freed(tmp_path):
     (tmp_path / "game.exe").write_text("not a program")
     port = free_port()
@@ -90,7 +96,9 @@ def test_arguments_come_in_unitys_order_and_a_users_log_file_wins():
     assert build_arguments(7, False, log, ["-LOGFILE", "x"]) == ["--mlagents-port", "7", "-LOGFILE", "x"]
 
 
-def test_a_build_moves_off_a_busy_default_port_ignores_proxies_and_quits_cleanly(tmp_path, monkeypatch):
+def test_a_build_moves_off_a_busy_default_port_ignores_proxies_and_quits_cleanly(
+    tmp_path, monkeypatch, patient_closing
+):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         busy = taken.getsockname()[1]
         monkeypatch.setattr(messages, "BUILD_PORT", busy)

@@ -82,6 +82,7 @@ def check_exchange(exchange, entry, specs, package):
 def test_a_capture_decodes_as_recorded_and_each_decision_gets_an_action(name):
     expected, (requests, _) = EXPECTED[name], read_capture(name)
     package, sent = expected["player_hello"]["package_version"], []
+    np.random.seed(0)
     if requests[-1] != messages.CLOSE:
         requests.append(messages.CLOSE)
     with closing(UnityPlayer(base_port=free_port(), seed=1)) as player, Client(player.port, requests) as client:

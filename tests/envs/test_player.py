@@ -28,6 +28,20 @@ def listening(**options):
     return closing(player)
 
 
+@pytest.fixture
+def when_idle(monkeypatch):
+    """Things to do, one each time that a wait for a connected Editor has come up empty."""
+    deeds, is_deserted = [], ports.is_deserted
+
+    def look(port):
+        if deeds:
+            deeds.pop(0)()
+        return is_deserted(port)
+
+    monkeypatch.setattr(ports, "is_deserted", look)
+    return deeds
+
+
 @pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
 def test_both_kinds_of_localhost_connect(host):
     if host == "[::1]" and len(ports.loopback_addresses(free_port())) == 1:
@@ -69,6 +83,14 @@ def test_the_editors_default_port_does_not_move(monkeypatch):
             UnityPlayer()
         with pytest.raises(UnityWorkerInUseException, match="Project Settings"):
             UnityPlayer(base_port=messages.EDITOR_PORT)
+
+
+def test_an_attached_players_port_does_not_move_and_the_advice_is_not_about_the_editor(monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        monkeypatch.setattr(messages, "BUILD_PORT", taken.getsockname()[1])
+        for base_port in None, messages.BUILD_PORT:
+            with pytest.raises(UnityWorkerInUseException, match="choose another base port"):
+                UnityPlayer(base_port=base_port, attached=True)
 
 
 @pytest.mark.parametrize(
@@ -142,16 +164,20 @@ def test_an_editor_that_never_connects_times_out():
         player.receive()
 
 
-def test_a_connected_editor_may_pause_for_longer_than_the_timeout(caplog):
-    with listening(timeout_wait=0.1) as player, Client(player.port, START[:2]) as client:
+@pytest.mark.parametrize(("attached", "name"), [(False, "The Unity Editor"), (True, "The player on port")])
+def test_a_connected_editor_may_pause_for_longer_than_the_timeout(caplog, when_idle, attached, name):
+    with listening(timeout_wait=0.1, attached=attached) as player, Client(player.port, START[:2]) as client:
         client.thread.join()
         for _ in range(2):
-            threading.Timer(0.7, client.send, [STEP]).start()
+            when_idle += [lambda: None, lambda: client.send(STEP)]
             assert KEY in player.receive().steps
             player.send(Reply())
         client.send(CLOSE)
         player.close()
-    assert caplog.text.count("connected, but no agent has asked for a decision") == 1
+    (warning,) = [
+        message for message in caplog.messages if "connected, but no agent has asked for a decision" in message
+    ]
+    assert warning.startswith(name)
 
 
 def test_leaving_play_mode_is_answered_while_the_trainer_is_busy():
@@ -193,11 +219,11 @@ def test_a_second_player_is_turned_away_and_the_first_goes_on():
         player.close()
 
 
-def test_ctrl_c_ends_a_wait_and_the_player_is_still_told_to_close():
+def test_ctrl_c_ends_a_wait_and_the_player_is_still_told_to_close(when_idle, patient_closing):
     with listening() as player, Client(player.port, START) as client:
         player.receive()
         player.send(Reply())
-        threading.Timer(0.1, signal.raise_signal, [signal.SIGINT]).start()
+        when_idle.append(threading.Timer(0.05, signal.raise_signal, [signal.SIGINT]).start)
         with pytest.raises(KeyboardInterrupt):
             player.receive()
         client.send(STEP)

@@ -24,7 +24,8 @@ _TAIL_BYTES, _TAIL_LINES = 4096, 15
 
 def find_build(file_name: str | os.PathLike[str], platform: str = sys.platform) -> Path:
     """Returns the executable of the build with this name, whose extension is optional."""
-    given = Path(os.fspath(file_name).strip()).expanduser().absolute()
+    # Path's own methods raise for an unknown ~user, a name that is too long, or a folder that is closed to us.
+    given = Path(os.path.expanduser(os.fspath(file_name).strip())).absolute()  # noqa: PTH111
     base = given.with_suffix("") if given.suffix.lower() in _EXTENSIONS else given
     if platform == "win32":
         usual = Path(f"{base}.exe")
@@ -35,7 +36,7 @@ def find_build(file_name: str | os.PathLike[str], platform: str = sys.platform) 
     else:
         usual, others = Path(f"{base}.x86_64"), [Path(f"{base}.x86"), base]
     for path in usual, *others, given:
-        if path.is_file():
+        if os.path.isfile(path):  # noqa: PTH113
             return path
     raise PlayerError(
         f"There is no build at {given}; on this system it would be {usual}. "

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 Message = TypeVar("Message")
 
+WAIT_SLICE = 0.25  # The seconds of any one wait. On Windows, Ctrl-C gets through only between waits.
+
 
 class Inbox(SimpleQueue[Message]):
     bell: SimpleQueue[None] | None = None  # It gets an entry for each message. Several inboxes may share one.

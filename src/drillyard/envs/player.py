@@ -13,6 +13,7 @@ from typing import NoReturn, get_args
 from drillyard.envs import ports
 from drillyard.envs.build import Build, build_arguments, find_build
 from drillyard.envs.exception import PlayerHungError, UnityTimeOutException, UnityWorkerInUseException
+from drillyard.envs.inbox import WAIT_SLICE
 from drillyard.envs.server import Server, Signal
 from drillyard.errors import PlayerError, PlayerLostError, WireError
 from drillyard.specs import BehaviorSpec
@@ -22,7 +23,6 @@ from drillyard.wire.observations import FloatOrder, ImageLayout
 
 logger = logging.getLogger(__name__)
 
-_SLICE = 0.25  # Seconds. On Windows, Ctrl-C gets through only between waits.
 _STEP_GRACE, _QUIT_GRACE = 2.0, 5.0  # Seconds that closing gives a player to make its next call, and then to quit.
 _NO_DECISION = (
     "Check that the scene has an enabled Agent whose Behavior Type is Default, with a Decision Requester or a call "
@@ -74,7 +74,7 @@ class UnityPlayer:
         self._attached = attached
         self._failure: Exception | None = None
         self._build: Build | None = None
-        self._server = server = _listen(base_port, worker_id, editor=executable is None)
+        self._server = server = _listen(base_port, worker_id, launched=bool(executable), attached=attached)
         self.inbox = server.inbox
         atexit.register(self.close)
         try:
@@ -167,18 +167,20 @@ class UnityPlayer:
         deadline = time.monotonic() + self._timeout
         while True:
             try:
-                message = self._server.inbox.get(timeout=_SLICE)
+                message = self._server.inbox.get(timeout=WAIT_SLICE)
             except Empty:
                 self._check_open()  # Another thread may have closed us.
-                connected_editor = not self._build and self.package_version is not None
-                if connected_editor and ports.is_deserted(self.port):
+                may_pause = not self._build and self.package_version is not None
+                if may_pause and ports.is_deserted(self.port):
                     self._lose("crashed or was closed")
                 if time.monotonic() < deadline:
                     continue
-                if not connected_editor:
+                if not may_pause:
                     self._time_out()
                 if not self._playing:
-                    logger.warning("The Editor is connected, but no agent has asked for a decision. %s", _NO_DECISION)
+                    logger.warning(
+                        "%s is connected, but no agent has asked for a decision. %s", self._name, _NO_DECISION
+                    )
                 deadline = float("inf")
                 continue
             if message is Signal.EXITED:
@@ -232,14 +234,15 @@ def _wait(event: threading.Event, seconds: float, build: Build | None) -> bool:
     return event.is_set()
 
 
-def _listen(base_port: int | None, worker_id: int, editor: bool) -> Server:
+def _listen(base_port: int | None, worker_id: int, *, launched: bool, attached: bool) -> Server:
+    editor = not (launched or attached)
     default = messages.EDITOR_PORT if editor else messages.BUILD_PORT
     port = (default if base_port is None else base_port) + worker_id
     if not 0 < port < 65536:
         raise PlayerError(f"The base port plus the worker id must be from 1 to 65535, but it is {port}.")
     if server := Server.listen(port):
         return server
-    if base_port is None and not editor:  # A build is told its port, so any will do.
+    if base_port is None and launched:  # A build is told its port, so any will do.
         for _ in range(10):
             if server := Server.listen(ports.free_port()):
                 logger.debug("Port %d is in use; listening on %d.", port, server.port)

@@ -10,7 +10,7 @@ from queue import Empty, SimpleQueue
 
 from drillyard.config import EngineSettings, EnvSettings
 from drillyard.envs.environment import Environment
-from drillyard.envs.inbox import Inbox
+from drillyard.envs.inbox import WAIT_SLICE, Inbox
 from drillyard.envs.side_channels import (
     EngineConfig,
     EngineConfigurationChannel,
@@ -82,7 +82,7 @@ class Player:
         threading.Thread(target=receive, name="restart", daemon=True).start()
 
     def _arrive(self, arrival: Future[Exchange]) -> Exchange:
-        while not wait([arrival], 0.2).done:  # On Windows, Ctrl-C cannot end a wait without a limit.
+        while not wait([arrival], WAIT_SLICE).done:
             pass
         exchange = arrival.result()
         self.arrival, self.returning = None, False
@@ -168,7 +168,7 @@ class Pool:
             if ready:
                 return ready
             with suppress(Empty):
-                bell.get(timeout=0.2)
+                bell.get(timeout=WAIT_SLICE)
 
     def _restart(self, lost: Player, error: PlayerError) -> None:
         lost.environment.close()

@@ -24,6 +24,8 @@ _OPTIONS = [
     # gRPC drops a client that leaves a ping unanswered, as a paused Editor may, so we send none.
     ("grpc.keepalive_time_ms", 2**31 - 1),
     ("grpc.http2.bdp_probe", 0),
+    # Those pings would also have widened the window of 64 KiB, beyond which a message takes a second round trip.
+    ("grpc.http2.lookahead_bytes", 16 << 20),
     ("grpc.enable_channelz", 0),
 ]
 
