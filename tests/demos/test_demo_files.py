@@ -16,7 +16,6 @@ from drillyard.cli import main
 from drillyard.demos import DemoWriter, demo_info, read_demo, read_demos
 from drillyard.errors import DemoError
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec
-from drillyard.wire import demo_reader
 from drillyard.wire.demo_reader import decode_demo
 from drillyard.wire.schema import AgentInfo, Brain, DemoMeta, DemoPair, varint
 
@@ -201,7 +200,7 @@ def test_limits_are_enforced(tmp_path, monkeypatch, limit):
 
 def test_decoding_in_batches_changes_nothing(tmp_path, monkeypatch):
     whole = read_demo(sample(tmp_path / "a.demo", VISUAL))
-    monkeypatch.setattr(demo_reader, "_BATCH_BYTES", 1000)
+    monkeypatch.setattr("drillyard.wire.records._BATCH_BYTES", 1000)
     np.testing.assert_equal(dataclasses.astuple(read_demo(whole.path).steps), dataclasses.astuple(whole.steps))
 
 

@@ -68,6 +68,13 @@ def test_columns_equal_the_records_read_one_by_one(records, copies):
     assert_same(decode(*records * copies, branches=(3, 2)), Steps.join([one_by_one(each) for each in records] * copies))
 
 
+def test_a_large_exchange_reads_the_same_in_batches(monkeypatch):
+    records = [record(floats([agent, -agent]), id=agent, done=agent == 4) for agent in range(7)]
+    whole = decode(*records)
+    monkeypatch.setattr("drillyard.wire.records._BATCH_BYTES", 120)  # two or three of them
+    assert_same(decode(*records), whole)
+
+
 @pytest.mark.parametrize("copies", [1, 30])
 def test_protobuf_that_unity_would_write_differently_reads_the_same(copies):
     unpacked = b"\x08\x02" + nested(4, struct.pack("<BfBf", 0x0D, 1, 0x0D, 2))

@@ -18,7 +18,7 @@ HEADER_BYTES = 33
 MAX_FILE_BYTES = 2 << 30
 MAX_DECODED_BYTES = 4 << 30
 MAX_PAIRS = 5_000_000
-_BATCH_BYTES = 4 << 20  # Decoding makes several copies, so it takes this much at a time.
+_EMPTY = "It holds no steps. Was the agent asked for any decision while recording?"
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,7 @@ def decode_demo(data: bytes, floats_hwc: bool = False, branches: tuple[int, ...]
         )
     start, end = _delimited(data, HEADER_BYTES)
     if end > len(data) or start == end:
-        raise WireError("It holds no steps. Was the agent asked for any decision while recording?")
+        raise WireError(_EMPTY)
     if data[start] == 1 << 3 and not _is_pair(data, end):  # Only old brains have field 1, the observation's size.
         raise WireError("Its format is too old: it is from an early beta of ML-Agents. Record it again.")
     brain = parse(Brain, data[start:end])
@@ -64,8 +64,7 @@ def decode_demo(data: bytes, floats_hwc: bool = False, branches: tuple[int, ...]
         raise WireError(f"Its discrete actions pass the limit of {limits.ACTIONS:,} choices.")
     decoder = RecordDecoder(records[0], ActionSpec(actions.continuous.shape[1], sizes), ImageLayout(False, floats_hwc))
     _check_size(len(records) * decoder.row_bytes)
-    batch = max(_BATCH_BYTES // (decoder.row_bytes + 64), 1)
-    steps = Steps.join([decoder.decode(records[at : at + batch]) for at in range(0, len(records), batch)])
+    steps = decoder.decode(records)
     shapes = tuple(tuple(sensor.shape) for sensor in parse(AgentInfo, records[0]).observations)
     guessed = bool(width) and known is None
     return Recording(header, brain.name, decoder.spec, shapes, steps, actions, has_action, cut_short, guessed)
@@ -118,7 +117,7 @@ def _split_pairs(data: bytes, at: int, count: int) -> tuple[list[Proto], bool]:
             raise WireError(f"It has more than {MAX_PAIRS:,} steps, which is the limit. Record several shorter files.")
         at = end
     if not pairs:
-        raise WireError("It holds no steps. Was the agent asked for any decision while recording?")
+        raise WireError(_EMPTY)
     if len(pairs) == count and len(data) - at > 2 * HEADER_BYTES:
         raise WireError(f"It is damaged: {len(data) - at:,} bytes follow the {count:,} steps that its header counts.")
     return pairs, len(pairs) != count

@@ -1,6 +1,7 @@
 """Writing `.demo` files that Unity and ML-Agents read."""
 
 import dataclasses
+import os.path
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,7 @@ _CHANNELS_FIRST = (DimensionProperty.NONE, *[DimensionProperty.TRANSLATIONAL_EQU
 def check_destination(path: Path, overwrite: bool) -> None:
     if path.suffix.lower() != ".demo":
         raise DemoError(f"Cannot record to {path}: a demonstration's name must end in .demo.")
-    if path.exists() and not overwrite:
+    if os.path.lexists(path) and not overwrite:
         raise DemoError(f"{path} exists already. Choose another name, or replace it with --force (overwrite=True).")
 
 

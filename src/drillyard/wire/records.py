@@ -28,6 +28,7 @@ _FENCE = bytes.fromhex(  # Written by hand, since protobuf would pack these valu
     "7000 7d00000000"  # group_id, group_reward
 )
 _FEW = 24  # Up to this many records, a list is quicker than the three NumPy calls that would replace it.
+_BATCH_BYTES = 256 << 10  # Decoding makes several copies, which are quick while they reuse the same memory.
 
 
 class _IrregularError(Exception):
@@ -43,7 +44,9 @@ class RecordDecoder:
             raise WireError(f"An agent has {len(observations):,} sensors; the limit is {limits.SENSORS:,}.")
         self._sensors = sensors = [SensorDecoder(observation, layout) for observation in observations]
         self.spec = BehaviorSpec(tuple(sensor.spec for sensor in sensors), action_spec)
-        self.row_bytes = sum(sensor.row_bytes for sensor in sensors) + 16 * action_spec.mask_size  # while decoding
+        mask_bytes = 16 * action_spec.mask_size  # while decoding
+        self.row_bytes = sum(sensor.row_bytes for sensor in sensors) + mask_bytes
+        self._batch = max(_BATCH_BYTES // (len(first_record) + mask_bytes + len(_FENCE)), 1)
 
         # What one record adds to the columns of shapes, floats and PNGs. An empty vector adds no floats.
         self._shapes = [*(b"".join(map(varint, sensor.wire_shape)) for sensor in sensors), b""]
@@ -56,6 +59,8 @@ class RecordDecoder:
         self._branch_of_choice = np.arange(len(branches)).repeat(branches)
 
     def decode(self, records: Sequence[bytes]) -> Steps:
+        if len(records) > (batch := self._batch):
+            return Steps.join([self.decode(records[at : at + batch]) for at in range(0, len(records), batch)])
         try:
             return self._gather(records)
         except _IrregularError:  # Either a record is wrong, or it is valid protobuf of a form that Unity never writes.

@@ -1,5 +1,6 @@
 """Side-channel bytes: the frames that carry messages, and the values inside a message. All are little-endian."""
 
+import functools
 import struct
 import uuid
 from collections.abc import Iterator, Sequence
@@ -27,7 +28,12 @@ def decode_frames(data: bytes) -> Iterator[tuple[uuid.UUID, bytes]]:
         if not 0 <= length <= len(data) - start:
             raise WireError(f"The side-channel data is cut off or damaged at byte {at:,} of {len(data):,}.")
         at = start + length
-        yield uuid.UUID(bytes_le=channel), data[start:at]
+        yield _channel_id(channel), data[start:at]
+
+
+@functools.lru_cache(64)  # Making a UUID takes as long as reading a small message.
+def _channel_id(data: bytes) -> uuid.UUID:
+    return uuid.UUID(bytes_le=data)
 
 
 class OutgoingMessage:
