@@ -172,3 +172,14 @@ def test_recording_takes_one_behavior_and_replaces_a_file_only_when_told(make_mo
         record_demo("a.demo", run, "game.py:two", behavior="Other")
     record_demo("a.demo", run, "game.py:two", 2, behavior="Other", overwrite=True)
     assert demo_info("a.demo").items() >= {"behavior": "Other?team=0", "steps": 8, "reward_sum": 18}.items()
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [(["evaluate", "a" * 300], "no model or run"), (["demo", "record", "-o", "a" * 300 + ".demo"], "Cannot record")],
+    ids=["model", "demo"],
+)
+def test_a_path_that_cannot_be_looked_up_gets_a_plain_message(words, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([*words, "--env", "Basic"]) == 1
+    assert cause in capsys.readouterr().err

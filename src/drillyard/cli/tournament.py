@@ -1,14 +1,10 @@
 """`drillyard tournament`."""
 
 import argparse
-import contextlib
-import dataclasses
-import json
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from drillyard.cli.evaluate import MODEL_HELP, add_game_flags, play_options
+from drillyard.cli.evaluate import MODEL_HELP, add_game_flags, play_options, print_result
 from drillyard.cli.wildcards import expand
 
 if TYPE_CHECKING:
@@ -27,10 +23,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from drillyard.evaluation.tournament import tournament
 
-    # A scene written in Python may print, which must not end up among the JSON.
-    with contextlib.redirect_stdout(sys.stderr if arguments.json else sys.stdout):
-        result = tournament(expand(arguments.models), games=arguments.games, **play_options(arguments))
-    print(json.dumps(dataclasses.asdict(result), indent=2) if arguments.json else _describe(result))
+    models, options = expand(arguments.models), play_options(arguments)
+    print_result(lambda: tournament(models, games=arguments.games, **options), _describe, arguments.json)
 
 
 def _describe(result: "Tournament") -> str:

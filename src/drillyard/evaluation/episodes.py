@@ -90,7 +90,7 @@ class Episodes:
                     self._give_up()
                     return
                 if time.monotonic() > report_at:
-                    report_at += REPORT_SECONDS
+                    report_at = time.monotonic() + REPORT_SECONDS
                     logger.info("%d of %d episodes have ended.", finished, self.wanted * max(len(self.boards), 1))
 
     def _by_behavior(self, turns: list[Turn]) -> dict[str, list[Turn]]:

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os.path
 import secrets
 import tempfile
 from collections.abc import Callable, Generator, Mapping
@@ -39,7 +40,7 @@ class Models:
 
     def __init__(self, path: str | Path) -> None:
         self.path = path = Path(path)
-        if not path.exists():
+        if not os.path.lexists(path):
             raise ModelError(
                 f"There is no model or run at {path}. Give an .onnx file, or a folder such as results/ppo."
             )
@@ -91,7 +92,7 @@ class Models:
 def with_drawn_seed(settings: RunSettings) -> RunSettings:
     env = settings.env_settings
     seed = secrets.randbelow(10_000) if env.seed == -1 else env.seed
-    return settings.model_copy(update={"env_settings": env.model_copy(update={"seed": seed})})
+    return settings.replace(env_settings=env.replace(seed=seed))
 
 
 def play_models(
