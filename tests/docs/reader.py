@@ -89,6 +89,7 @@ class Reader:
         self.names = {}  # that the latest Python example defined
         monkeypatch.setattr(RunSettings, "behavior", _cut_short)
         monkeypatch.setattr("drillyard.wire.messages.EDITOR_PORT", free_port())
+        monkeypatch.setattr("drillyard.envs.headcount.MOST_PLAYERS", 2)  # whatever the machine
         monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
         monkeypatch.syspath_prepend(Path.cwd())
         Path("config.yaml").write_text("default_settings: {trainer_type: ppo}")  # unless the page shows its own
