@@ -133,3 +133,19 @@ def test_a_group_shares_rewards_and_endings_among_its_current_members():
     assert trainer.steps.group_reward.tolist() == [2, 5, 0, 0]
     group.clear()
     assert trainer.step().steps.group.tolist() == [0, 0]
+
+
+def test_an_agent_that_joins_a_group_while_disabled_is_in_it_once_enabled():
+    trainer = Trainer(adding(agent := Probe()))
+    agent.disable()
+    AgentGroup(agent.academy).add(agent)
+    agent.enable()
+    assert (trainer.step().order, trainer.steps.group.tolist()) == ("T0 D1", [0, 1])
+
+
+@pytest.mark.parametrize("name", ["_reset", "_act", "_observe", "_reward"])
+def test_a_users_method_cannot_replace_one_of_the_sdks(name):
+    helped = type("Helped", (Probe,), {"_helper": print})
+    assert type("Heir", (helped,), {"_helper": repr})._helper is repr
+    with pytest.raises(SceneError, match=f"Mine defines {name}.* Rename"):
+        type("Mine", (helped,), {name: print})

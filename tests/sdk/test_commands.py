@@ -1,3 +1,4 @@
+import socket
 import subprocess
 import sys
 from contextlib import closing
@@ -12,6 +13,7 @@ from drillyard.catalog import SCENES, load_scene
 from drillyard.cli import main
 from drillyard.demos import read_demo
 from drillyard.envs.player import UnityPlayer
+from drillyard.errors import SceneError
 from drillyard.sdk import Academy, DemonstrationRecorder, SceneEnvironment
 from drillyard.sdk.window import Window
 
@@ -74,6 +76,18 @@ def test_a_recorder_follows_one_agent_stops_at_its_limit_and_overwrites_nothing(
         assert (steps.obs[0].ravel().tolist(), steps.ended.tolist()) == ([1, 2, 2, 1, 1, 1], [0, 0, 1, 0, 1, 0])
 
 
+def test_a_recorder_that_stops_leaves_the_others_their_last_observations():
+    with Academy(load_scene("Hallway"), num_areas=2) as academy:
+        DemonstrationRecorder(academy.first_agent, max_steps=1)
+        recorder = DemonstrationRecorder(academy.first_agent, row=1)
+        with pytest.raises(SceneError, match=r"no row 2.* 0 to 1"):
+            DemonstrationRecorder(academy.first_agent, row=2)
+        for _ in range(8):
+            academy.step()
+    steps = read_demo(recorder.path).steps
+    assert steps.obs[0][steps.ended].tolist() == [[1, 1, 0, 0]]
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
@@ -101,10 +115,8 @@ def test_a_window_says_how_to_get_pygame(monkeypatch, capsys):
 def test_a_scene_is_the_same_over_grpc_as_in_process(name, folder):
     port = free_port()
     flags = ["-nographics", "-batchmode", "--mlagents-port", str(port), "-logFile", "logs/Player-0.log"]
-    with (
-        subprocess.Popen([sys.executable, "-m", "drillyard", "serve", name, *flags]) as process,
-        closing(UnityPlayer(base_port=port, seed=4, num_areas=3)) as player,
-    ):
+    player = UnityPlayer(base_port=port, seed=4, num_areas=3)  # It takes the port before anything can dial it.
+    with subprocess.Popen([sys.executable, "-m", "drillyard", "serve", name, *flags]) as process, closing(player):
         far, near = Trainer(player), Trainer(SceneEnvironment(load_scene(name), seed=4, num_areas=3))
         assert player.specs == near.env.specs
         for _ in range(50):
@@ -117,5 +129,7 @@ def test_a_scene_is_the_same_over_grpc_as_in_process(name, folder):
 
 
 def test_serve_plays_alone_when_no_trainer_answers(capsys):
-    assert main(["serve", "Basic", "--port", str(free_port()), "--wait", "0.1", "--steps", "15"]) == 0
+    with socket.socket() as silent:  # While it holds the port, no other test's trainer can answer there.
+        silent.bind(("127.0.0.1", 0))
+        assert main(["serve", "Basic", "--port", str(silent.getsockname()[1]), "--wait", "0.1", "--steps", "15"]) == 0
     assert "mean return 0.930, episodes 2" in capsys.readouterr().out

@@ -5,7 +5,7 @@ import pytest
 from sdk_probes import KEY, Trainer
 
 from drillyard.errors import SceneError
-from drillyard.sdk import Academy, Agent, AgentGroup, Behavior, BufferSensor, DecisionRequester, Population
+from drillyard.sdk import Academy, Agent, AgentGroup, Behavior, BufferSensor, DecisionRequester, Population, Sensor
 from drillyard.steps import Actions, Reply
 
 COUNT = 4
@@ -111,3 +111,31 @@ def test_an_observation_needs_a_row_for_each_agent():
     population.collect_observations = lambda sensor: sensor.add(np.zeros((4, 3)))
     with pytest.raises(SceneError, match=r"Many does not fit its sensor .*size4.* each of 3 agents"):
         Trainer(lambda academy: academy.add(population))
+
+
+def test_an_index_that_is_given_twice_is_paid_twice():
+    population = Academy().add(Many(3))
+    population.add_reward([1, 2, 4], [2, 0, 2])
+    population.add_reward(8, np.array([False, True, False]))
+    population.add_reward(9, [])
+    assert population.cumulative_reward.tolist() == [2, 8, 5]
+    population.set_reward(1, [2, 2])
+    assert population.cumulative_reward.tolist() == [2, 8, 1]
+
+
+@pytest.mark.parametrize(("reward", "who"), [(np.ones((3, 1)), ...), (np.ones(3), np.array([True, False, True]))])
+def test_rewards_must_match_their_agents(reward, who):
+    with pytest.raises(SceneError, match=r"Many gave rewards of shape \(3,.* to [23] agents"):
+        Academy().add(Many(3)).add_reward(reward, who)
+
+
+def test_a_sensor_that_ignores_its_rows_is_refused():
+    class Everyone(Sensor):
+        def read(self, rows):
+            return np.zeros((3, 1), np.float32)
+
+    population = Many(3)
+    population.initialize = lambda: (Many.initialize(population), population.sensors.append(Everyone("Own", (1,))))
+    Trainer(lambda academy: academy.add(population))
+    with pytest.raises(SceneError, match="sensor Own: it got 3 rows, and was asked for 1"):
+        population.end_episode([2])

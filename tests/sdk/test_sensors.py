@@ -14,6 +14,7 @@ from drillyard.sdk import (
     GridSensor,
     ImageSensor,
     RaySensor,
+    Sensor,
     StackingSensor,
     VectorSensor,
     View,
@@ -51,6 +52,13 @@ def test_a_stack_is_oldest_first_and_a_reset_clears_it():
     assert trainer.env.specs[KEY].observation_specs[0].name == "StackingSensor_size3_VectorSensor_size1"
     assert trainer.step(2).steps.obs[0].tolist() == [[1, 2, 2], [0, 0, 1]]
     assert trainer.send(Reply(reset=True)).steps.obs[0].tolist() == [[0, 0, 1]]
+
+
+def test_agents_that_share_a_stacking_sensor_keep_their_own_frames():
+    vector = VectorSensor(1)
+    shared = [StackingSensor(vector, 2)]
+    agents = [Probe(behavior=BLIND, sensors=shared, collect_observations=lambda _, n=n: vector.add(n)) for n in (1, 2)]
+    assert Trainer(adding(*agents)).step().steps.obs[0].tolist() == [[1, 1], [2, 2]]
 
 
 def test_images_go_channels_first_and_stack_on_that_axis():
@@ -144,6 +152,11 @@ class Masking(Probe):
             mask.set_action_enabled(1, action, False)
 
 
+class Floats(Sensor):
+    def read(self, rows):
+        return np.full(self.spec.shape, 0.5).tolist()
+
+
 def vector(*values):
     return lambda: sensing(collect=lambda sensor: sensor.add(values), behavior=Behavior("Probe", observation_size=2))
 
@@ -158,6 +171,10 @@ def vector(*values):
         (lambda: sensing(ImageSensor(lambda: np.zeros((84, 84, 3)))), "Agent 0 .* CameraSensor: it got float64"),
         (lambda: sensing(b := BufferSensor(2, 2), collect=lambda _: b.append([1])), "Agent 0 .* BufferSensor"),
         (lambda: sensing(RaySensor(lambda: View((np.nan, 0), []), [])), "Agent 0 .* RayPerceptionSensor.* not finite"),
+        (lambda: sensing(RaySensor(lambda: View((0, 1, 2), []), [])), r"Agent 0 .* shape \(3,\), and needs x and y"),
+        (lambda: sensing(RaySensor(lambda: View((0, 0), [Boxes("a", [(1, 1)], 2)]), [])), "Agent 0 .* needs x and y"),
+        (lambda: GridSensor(View, "wall"), r"list of tags, such as \['wall'\]"),
+        (lambda: sensing(Floats("Own", (1, 2, 2), compressed=True)), "Agent 0 .* Own: it got float64.* uint8"),
         (lambda: sensing(VectorSensor(1), VectorSensor(1)), "name of its own"),
         (lambda: StackingSensor(BufferSensor(2, 2), 2), "Cannot stack"),
         (lambda: Trainer(adding(Masking(forbidden=[0, 1]))), "Agent 0 .* every action of branch 1"),

@@ -5,7 +5,6 @@ import logging
 from pathlib import Path
 
 from drillyard.catalog import load_scene
-from drillyard.cli.watch import keep_score, open_alone, print_scores
 from drillyard.errors import ConfigError
 from drillyard.sdk.player import serve
 from drillyard.wire.messages import EDITOR_PORT
@@ -45,9 +44,14 @@ def run(arguments: argparse.Namespace) -> None:
         _log_to(Path(arguments.log_file))
     scene = load_scene(arguments.scene)
     logger.info("Waiting up to %g s for a trainer on port %d.", arguments.wait, port)
-    if serve(scene, port, wait=arguments.wait):
-        return
-    logger.warning("No trainer answered on port %d, so %s plays alone.", port, arguments.model or "the heuristic")
+    if not serve(scene, port, wait=arguments.wait):
+        logger.warning("No trainer answered on port %d, so %s plays alone.", port, arguments.model or "the heuristic")
+        _play_alone(arguments)
+
+
+def _play_alone(arguments: argparse.Namespace) -> None:
+    from drillyard.cli.watch import keep_score, open_alone, print_scores  # They would slow a player's start.
+
     with open_alone(arguments.scene, arguments.model) as academy:
         scores = keep_score(academy)
         for _ in range(arguments.steps):

@@ -60,7 +60,7 @@ class Agent(Lifecycle):
         self._end(..., interrupted=True)
 
     def enable(self) -> None:
-        """Brings a disabled agent back, with a new id and in no group."""
+        """Brings a disabled agent back, with a new id. It left its group when it was disabled."""
         if self.enabled:
             return
         self.id = self.academy._new_ids(1)[0]
@@ -79,7 +79,7 @@ class Agent(Lifecycle):
             self._leave()
 
     def _join(self, academy: "Academy") -> None:
-        self.academy = academy
+        super()._join(academy)
         self.enable()
 
     def _leave(self) -> None:

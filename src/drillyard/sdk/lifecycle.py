@@ -5,6 +5,7 @@ Methods with a leading underscore are for the rest of the SDK. Those without are
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence, Set
+from copy import copy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,16 @@ class Lifecycle(ActionHooks, ABC):
     id: Any
 
     _batch: tuple[int, ...] = ()
-    _observing = _beginning = _recorded = False
+    _observing = _beginning = False
+    _recorders = 0
+
+    def __init_subclass__(cls) -> None:
+        """A user's own `_reset` or `_act` would silently take the place of the SDK's."""
+        super().__init_subclass__()
+        ours = [base for base in cls.__mro__ if base.__module__.startswith("drillyard.sdk.")]
+        for name in () if cls in ours else vars(cls):
+            if name.startswith("_") and not name.startswith("__") and any(name in vars(base) for base in ours):
+                raise SceneError(f"{cls.__name__} defines {name}, which the SDK needs for itself. Rename it.")
 
     def initialize(self) -> None:
         """Is called on being enabled, before the first episode. Make sensors and actuators here."""
@@ -73,15 +83,20 @@ class Lifecycle(ActionHooks, ABC):
         behavior = replace(self.behavior, type=kind)
         self.behavior, self._brain = behavior, self.academy._brain(behavior, self._spec)
 
-    def _wire(self) -> None:
-        """Runs `initialize`, builds the sensors and actuators, chooses the policy and joins the Academy's steps."""
+    def _join(self, academy: "Academy") -> None:
+        """Is enabled for the first time."""
+        self.academy = academy
         self._group = np.zeros(self._batch, np.int64)
         self._group_reward = np.zeros(self._batch, np.float32)
+
+    def _wire(self) -> None:
+        """Runs `initialize`, builds the sensors and actuators, chooses the policy and joins the Academy's steps."""
         self.initialize()
         if not isinstance(behavior := getattr(self, "behavior", None), Behavior):
             raise SceneError(f'{type(self).__name__} needs a line such as: behavior = Behavior("Name", ...)')
         self._vector = VectorSensor(behavior.observation_size or 1)
-        sensors = list(self.sensors)
+        # A stack that was given on the class must not mix the frames of all its agents.
+        sensors = [copy(sensor) if isinstance(sensor, StackingSensor) else sensor for sensor in self.sensors]
         if behavior.observation_size:
             frames = behavior.stacked_vectors
             sensors.append(StackingSensor(self._vector, frames) if frames > 1 else self._vector)
@@ -120,7 +135,7 @@ class Lifecycle(ActionHooks, ABC):
 
     def _observe_ending(self, rows: Rows) -> list[Array]:
         """Only a trainer or a recorder wants the last observation. Otherwise the sensors are left alone."""
-        if self._brain.remote or self._recorded or self.academy.observe_endings or self._observing:
+        if self._brain.remote or self._recorders or self.academy.observe_endings or self._observing:
             return self._observe(rows)
         batch = () if rows is ... else rows.shape
         return [np.zeros(batch + spec.shape, spec.dtype) for spec in self._spec.observation_specs]
@@ -163,10 +178,6 @@ class Lifecycle(ActionHooks, ABC):
             np.zeros((*self._batch, spec.continuous_size), np.float32),
             np.zeros((*self._batch, spec.discrete_size), np.int32),
         )
-
-    @abstractmethod
-    def _join(self, academy: "Academy") -> None:
-        """Is enabled for the first time."""
 
     @abstractmethod
     def _leave(self) -> None:

@@ -11,8 +11,13 @@ from drillyard.steps import Array
 
 
 class _Perception(Sensor):
-    look: Callable[[], View]
-    tags: list[str]
+    def __init__(
+        self, look: Callable[[], View], tags: Sequence[str], name: str, shape: tuple[int, ...], compressed: bool = False
+    ) -> None:
+        if isinstance(tags, str):
+            raise SceneError(f"The sensor {name} takes a list of tags, such as [{tags!r}].")
+        super().__init__(name, shape, compressed=compressed)
+        self.look, self.tags = look, list(tags)
 
     def _nearest(
         self, rows: Rows, probes: int, measure: Callable[[Shapes, Array, Array], Array]
@@ -58,8 +63,8 @@ class RaySensor(_Perception):
         turns = np.arange(-rays_per_direction, rays_per_direction + 1)  # from right to left
         if alternating:
             turns = turns[np.abs(turns).argsort(kind="stable")]
-        super().__init__(name, (len(turns) * (len(tags) + 2),))
-        self.look, self.tags, self.length, self.radius = look, list(tags), length, radius
+        super().__init__(look, tags, name, (len(turns) * (len(tags) + 2),))
+        self.length, self.radius = length, radius
         self.angles = np.radians(turns * max_degrees / max(rays_per_direction, 1))  # anticlockwise from the heading
         self._directions = np.exp(1j * self.angles)[:, None]
 
@@ -89,8 +94,8 @@ class GridSensor(_Perception):
         cell_size: float = 1,
         name: str = "GridSensor-OneHot",
     ) -> None:
-        super().__init__(name, (len(tags), *cells), compressed=True)
-        self.look, self.tags, self.cell_size = look, list(tags), cell_size
+        super().__init__(look, tags, name, (len(tags), *cells), compressed=True)
+        self.cell_size = cell_size
         left, ahead = (cell_size * (np.arange(size) - (size - 1) / 2) for size in cells)
         self._cells = (ahead + 1j * left[:, None]).reshape(-1, 1)
 

@@ -42,17 +42,17 @@ class Population(Lifecycle):
         return self.academy.total_step_count - self._began
 
     def add_reward(self, reward: ArrayLike, who: Rows = ...) -> None:
-        """Adds one number to each of `who`, or as many numbers as there are of them."""
-        reward = np.asarray(reward, np.float64)
-        if not np.abs(reward).max(initial=0) < LARGEST_REWARD:
-            agents, rewards = np.broadcast_arrays(np.atleast_1d(self.id[who]), reward)
-            for bad in np.flatnonzero(~(np.abs(rewards) < LARGEST_REWARD))[:1]:
-                raise SceneError(f"{self} gave agent {agents[bad]} a reward of {rewards[bad]}. Rewards must be finite.")
-        self._reward[who] += reward
-        self.cumulative_reward[who] += reward
+        """Adds one number to each of `who`, or as many numbers as there are of them. An index may be there twice."""
+        reward = self._checked(reward, who)
+        for total in self._reward, self.cumulative_reward:
+            if who is ...:
+                total += reward
+            else:
+                np.add.at(total, who, reward)
 
     def set_reward(self, reward: ArrayLike, who: Rows = ...) -> None:
-        self.add_reward(np.subtract(reward, self._reward[who]), who)
+        reward = self._checked(reward, who)
+        self.cumulative_reward[who] += reward - self._reward[who]
         self._reward[who] = reward
 
     def request_decision(self, who: Rows = ...) -> None:
@@ -68,7 +68,7 @@ class Population(Lifecycle):
         self._end(who, interrupted=True)
 
     def enable(self, who: Rows = ...) -> None:
-        """Brings disabled agents back, with new ids and in no group. `initialize` is not called again."""
+        """Brings disabled agents back, with new ids. `initialize` is not called again."""
         rows = self._select(who, ~self.enabled)
         self.id[rows], self.enabled[rows] = self.academy._new_ids(len(rows)), True
         self._decision_due[rows] = self._action_due[rows] = False
@@ -79,13 +79,27 @@ class Population(Lifecycle):
         self._report_ending(who, interrupted=False)
         self.enabled[who] = self._group[who] = False
 
+    def _checked(self, reward: ArrayLike, who: Rows) -> Array:
+        reward, agents = np.asarray(reward, np.float64), self.id[who]
+        if reward.shape not in ((), (1,), agents.shape):
+            raise SceneError(
+                f"{self} gave rewards of shape {reward.shape} to {agents.size} agents. Give one number, or one for "
+                "each of them, as in add_reward(pay[won], won)."
+            )
+        if not np.abs(reward).max(initial=0) < LARGEST_REWARD:
+            agents, rewards = np.broadcast_arrays(np.atleast_1d(agents), reward)
+            for bad in np.flatnonzero(~(np.abs(rewards) < LARGEST_REWARD))[:1]:
+                raise SceneError(f"{self} gave agent {agents[bad]} a reward of {rewards[bad]}. Rewards must be finite.")
+        return reward
+
     def _select(self, who: Rows, among: Array) -> Array:
         chosen = np.zeros(self.count, bool)
         chosen[who] = True
         return (chosen & among).nonzero()[0]
 
     def _join(self, academy: "Academy") -> None:
-        self.academy, self._batch = academy, (self.count,)
+        self._batch = (self.count,)
+        super()._join(academy)
         self.id, self.enabled = np.array(academy._new_ids(self.count), np.int64), np.ones(self.count, bool)
         flags = np.zeros((5, self.count), bool)
         self.acting, self._decision_due, self._action_due, self._waiting, self._reportable = flags

@@ -22,6 +22,8 @@ class DemonstrationRecorder:
     def __init__(self, agent: Lifecycle, path: str | Path | None = None, *, row: int = 0, max_steps: int = 0) -> None:
         if not hasattr(agent, "academy"):
             raise SceneError(f"Pass the {type(agent).__name__} to academy.add before recording it.")
+        if not 0 <= row < np.size(agent.id):
+            raise SceneError(f"{agent} has no row {row} to record. Choose one from 0 to {np.size(agent.id) - 1}.")
         name = re.sub(r"[^A-Za-z0-9 -]", "", agent.behavior.name)[:16] or "Demonstration"
         path = Path(path or f"Demonstrations/{name}.demo")
         numbered = (path.with_name(f"{path.stem}_{number}{path.suffix}") for number in itertools.count())
@@ -30,7 +32,7 @@ class DemonstrationRecorder:
         self._writer = DemoWriter(self.path, agent.behavior.key, agent._spec)
         self._agent, self._row, self._max_steps = agent, row, max_steps
         self._last_id = -1
-        agent._recorded = True
+        agent._recorders += 1
         agent.academy.on_records.append(self._write)
         agent.academy.on_close.append(self.close)
 
@@ -39,7 +41,8 @@ class DemonstrationRecorder:
         return self._writer.steps
 
     def close(self) -> None:
-        self.recording = self._agent._recorded = False
+        self._agent._recorders -= self.recording
+        self.recording = False
         self._writer.close()
 
     def _write(self, key: str, steps: Steps, actions: Actions) -> None:

@@ -171,9 +171,14 @@ class StackingSensor(Sensor):
 
 
 def read_checked(sensor: Sensor, rows: Rows) -> Array:
-    obs = sensor.read(rows)
-    if (shape := obs.shape[len(sensor.batch) :]) != sensor.spec.shape:
-        raise SceneError(f"it got shape {shape}, and declares {sensor.spec.shape}")
+    obs, spec = np.asarray(sensor.read(rows)), sensor.spec
+    batch = sensor.batch if rows is ... else rows.shape
+    if (shape := obs.shape[len(batch) :]) != spec.shape:
+        raise SceneError(f"it got shape {shape}, and declares {spec.shape}")
+    if batch and len(obs) != batch[0]:
+        raise SceneError(f"it got {len(obs)} rows, and was asked for {batch[0]}. In read, return values[rows]")
+    if spec.compressed and obs.dtype != np.uint8:
+        raise SceneError(f"it got {obs.dtype}, and a compressed image is uint8, from 0 to 255")
     return obs
 
 

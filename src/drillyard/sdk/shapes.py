@@ -7,12 +7,18 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
+from drillyard.errors import SceneError
 from drillyard.steps import Array
 
 
 def as_complex(points: ArrayLike) -> Array:
     pairs = np.asarray(points, float)
-    return pairs[..., 0] + 1j * pairs[..., 1] if pairs.size else np.empty(0, complex)
+    if not pairs.size:
+        return np.empty(0, complex)
+    if pairs.shape[-1:] != (2,):
+        raise SceneError(f"it got a position or size of shape {pairs.shape}, and needs x and y on the last axis")
+    joined: Array = pairs[..., 0] + 1j * pairs[..., 1]
+    return joined
 
 
 class Shapes(Protocol):
