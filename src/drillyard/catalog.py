@@ -48,7 +48,7 @@ def open_environment(
     separate_process: bool = False,
     **player_options: Any,
 ) -> Environment:
-    """Opens the Editor (None), a build, a built-in scene, FILE.py:NAME, MODULE:NAME, gym:ID or pettingzoo:MODULE.
+    """Opens the Editor (None), a build, a built-in scene, FILE.py:NAME, MODULE:NAME, gym:ID or pettingzoo:NAME.
 
     `seed` is used as it is, so give each worker its own. `player_options` are those of `UnityPlayer`, and mean nothing
     to a Python target; `separate_process` means nothing to Unity.
@@ -65,6 +65,8 @@ def open_environment(
         make = partial(open_environment, target, seed=seed, num_areas=num_areas, timeout_wait=timeout_wait)
         return WorkerEnvironment(make, f"{target} (worker {worker_id})", timeout_wait)
     kind, _, name = target.partition(":")
+    if target.startswith(_ADAPTED):
+        _search_in(Path.cwd())
     if kind == "gym":
         from drillyard.adapters.from_gymnasium import GymnasiumEnvironment
 

@@ -6,11 +6,13 @@ from types import SimpleNamespace
 
 import gymnasium
 import numpy as np
+import pettingzoo
 import pytest
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from drillyard.adapters.foreign import ForeignBehavior, seeds
+from drillyard.adapters.foreign import ForeignBehavior
+from drillyard.adapters.loading import seeds
 from drillyard.catalog import open_environment
 from drillyard.errors import SceneError
 from drillyard.specs import ActionSpec
@@ -104,6 +106,7 @@ def test_nested_observation_spaces_become_sensors():
         ("hand/1", (5,), False),
         ("stack", (4, 20, 24), False),
     ]
+    space.seed(0)
     obs = gymnasium.vector.utils.batch_space(space, 1).sample() | {"hand": ([3], [[1, 0]]), "action_mask": [[0, 1, 1]]}
     steps = behavior.steps(np.arange(1), obs, [0], [True], [True], None)
     assert [(o.shape[1:], o.dtype) for o in steps.obs] == [(s.shape, s.dtype) for s in behavior.spec.observation_specs]
@@ -153,9 +156,16 @@ def test_agents_of_one_kind_are_a_group_that_is_paid_their_mean(monkeypatch):
     assert hunters.group_reward.tolist() == [3, 0, 0] * 2 and not hunters.reward.any()
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("target", ["hunt:test/hunt-v2", "test/hunt_v2", "test/hunt"])
+def test_a_registered_game_is_played_in_its_parallel_form(target, monkeypatch):
+    monkeypatch.setitem(sys.modules, "hunt", SimpleNamespace())
+    monkeypatch.setitem(pettingzoo.parallel_registry, "test/hunt-v2", pettingzoo.EnvSpec("test/hunt-v2", Hunt))
+    monkeypatch.setitem(pettingzoo.aec_registry, "test/hunt-v2", pettingzoo.EnvSpec("test/hunt-v2", pytest.fail))
+    assert list(play(open_environment(f"pettingzoo:{target}"), 3)[-1]) == ["hunter?team=0", "prey?team=0"]
+
+
 def test_players_who_take_turns_are_teams_of_one_behavior():
-    seen = play(open_environment("pettingzoo:pettingzoo.classic.tictactoe_v3"), 8)
+    seen = play(open_environment("pettingzoo:classic/tictactoe-v3"), 8)
     assert [list(steps) for steps in seen[:2]] == [["player?team=0"], ["player?team=1"]]
     assert seen[3]["player?team=1"].allowed.sum() == 6
     winner, loser = seen[7]["player?team=0"], seen[7]["player?team=1"]  # Squares 2, 4 and 6 are a diagonal.
@@ -175,6 +185,8 @@ def test_players_who_take_turns_are_teams_of_one_behavior():
         ("pettingzoo:json.decoders", "Did you mean 'json.decoder'"),
         ("pettingzoo:json", "no function parallel_env"),
         ("pettingzoo:my game.py", "names no module"),
+        ("pettingzoo:classic/tictactoe-v1", "Available version: v3"),
+        ("pettingzoo:no_such_module:game-v0", "no_such_module"),
     ],
 )
 def test_a_wrong_name_gets_a_plain_error(target, message):

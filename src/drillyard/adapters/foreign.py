@@ -5,18 +5,12 @@ Values are batched as in Gymnasium's vector API: a batch of tuples is a tuple of
 
 import logging
 import math
-import pkgutil
-import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
 from gymnasium import spaces
-from gymnasium.error import Error as GymnasiumError
 
-from drillyard.config.names import suggestion
 from drillyard.errors import SceneError
 from drillyard.specs import ActionSpec, BehaviorSpec, DimensionProperty, ObservationSpec
 from drillyard.steps import Actions, Array, Steps
@@ -93,6 +87,8 @@ class ForeignBehavior:
             return allowed
         if isinstance(masks, tuple):  # A batch of masks that come branch by branch.
             masks = np.concatenate(masks, 1)
+        if isinstance(masks, np.ndarray) and masks.shape == allowed.shape and masks.dtype != object:
+            return masks.astype(bool)
         for row, mask in zip(allowed, masks, strict=True):
             if mask is not None:
                 flat = np.concatenate(mask) if isinstance(mask, tuple) else np.ravel(mask)
@@ -168,46 +164,10 @@ def _actuator(space: Any, before: ActionSpec) -> tuple[Callable[[Actions], Array
         logger.warning("The action space %s is unbounded, and gets only values from -1 to 1. Give it bounds.", space)
     start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
     centre, reach = (end + start) / 2, (end - start) / 2
+    columns = slice(before.continuous_size, after.continuous_size)
 
     def scale(actions: Actions) -> Array:
-        values = (centre + reach * actions.continuous[:, before.continuous_size : after.continuous_size]).clip(
-            low, high
-        )
+        values = (centre + reach * actions.continuous[:, columns]).clip(low, high)
         return (values if dtype.kind == "f" else values.round()).astype(dtype).reshape(shape)  # type: ignore[no-any-return]
 
     return scale, after
-
-
-def seeds(seed: int, count: int) -> list[int]:
-    """Returns seeds for the copies of an environment. Workers with consecutive seeds share none."""
-    return (np.random.SeedSequence(seed % 2**32).generate_state(count) >> 1).tolist()  # type: ignore[no-any-return]
-
-
-def filled(actions: Actions | None, rows: Array, spec: ActionSpec) -> Actions:
-    """Returns actions for every copy, given those for the copies that `rows` marks."""
-    if actions is not None and len(actions) == len(rows):
-        return actions
-    whole = spec.empty_action(len(rows))
-    if actions is not None:
-        whole.continuous[rows], whole.discrete[rows] = actions.continuous, actions.discrete
-    return whole
-
-
-@contextmanager
-def loading(target: str) -> Iterator[None]:
-    """Lets a target name a module in the working directory, and explains why one cannot be loaded."""
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)
-    try:
-        yield
-    except GymnasiumError as error:
-        raise SceneError(f"Cannot open {target}: {error}") from None
-    except ImportError as error:
-        package = (error.name or "").rpartition(".")[0]
-        siblings = pkgutil.iter_modules(getattr(sys.modules.get(package), "__path__", []), f"{package}.")
-        hint = suggestion(error.name or "", [module.name for module in siblings], cutoff=0.85)
-        raise SceneError(f"Cannot open {target}: {error}.{hint or ' Check the name, or install it.'}") from None
-
-
-def mask_in(info: Any) -> Any:
-    return info.get(MASK) if isinstance(info, Mapping) else None

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 
 from drillyard.adapters.errors import needs_extra
+from drillyard.adapters.loading import loading, seeds
 from drillyard.errors import SceneError
 from drillyard.specs import BehaviorSpec
-from drillyard.steps import Exchange, Reply
+from drillyard.steps import Actions, Exchange, Reply
 
 with needs_extra("gym"):
     import gymnasium
     from gymnasium.vector import AutoresetMode, SyncVectorEnv, VectorEnv
 
-    from drillyard.adapters.foreign import MASK, ForeignBehavior, filled, loading, seeds
+    from drillyard.adapters.foreign import MASK, ForeignBehavior
 
 
 class GymnasiumEnvironment:
@@ -29,7 +30,7 @@ class GymnasiumEnvironment:
             raise SceneError(
                 f"Cannot open gym:{id}. Write gym:ID, or gym:MODULE:ID if importing a module registers it."
             )
-        with loading(f"gym:{id}"):
+        with loading(f"gym:{id}", gymnasium.error.Error):
             first = gymnasium.make(id)
             try:
                 name = (first.spec.id if first.spec else id).rpartition("/")[2]
@@ -63,11 +64,20 @@ class GymnasiumEnvironment:
             (obs, info), self._seed = self._copies.reset(seed=self._seed), None
             reward = terminated = truncated = np.zeros(len(self._agents))
         else:
-            actions = filled(self._reply.actions.get(self._key), self._deciding, self._behavior.spec.action_spec)
-            obs, reward, terminated, truncated, info = self._copies.step(self._behavior.actions(actions))
+            obs, reward, terminated, truncated, info = self._copies.step(self._behavior.actions(self._actions()))
         steps = self._behavior.steps(self._agents, obs, reward, terminated, truncated, self._masks(info))
         self._deciding = ~steps.ended
         return Exchange({self._key: steps})
+
+    def _actions(self) -> Actions:
+        """Returns an action for every copy, with zeros for those that sit this step out."""
+        given = self._reply.actions.get(self._key)
+        if given is not None and len(given) == len(self._agents):
+            return given
+        whole = self._behavior.spec.action_spec.empty_action(len(self._agents))
+        if given is not None:
+            whole.continuous[self._deciding], whole.discrete[self._deciding] = given.continuous, given.discrete
+        return whole
 
     def _masks(self, info: Mapping[str, Any]) -> Any:
         if self._asks_for_masks:

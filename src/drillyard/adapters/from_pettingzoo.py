@@ -1,23 +1,27 @@
-"""A PettingZoo environment as an `Environment`, for `--env pettingzoo:MODULE`."""
+"""A PettingZoo environment as an `Environment`, for `--env pettingzoo:ID` and `--env pettingzoo:MODULE`."""
 
 import importlib
 import re
-from collections import defaultdict
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from drillyard.adapters.errors import needs_extra
+from drillyard.adapters.loading import loading, seeds
 from drillyard.errors import SceneError
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Exchange, Reply, Steps
 
 with needs_extra("pettingzoo"):
+    import pettingzoo
     from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
     from pettingzoo import AECEnv, ParallelEnv
+    from pettingzoo.env_registry.exceptions import PettingZooRegistryError
 
-    from drillyard.adapters.foreign import ForeignBehavior, loading, mask_in, seeds
+    from drillyard.adapters.foreign import MASK, ForeignBehavior, Space
 
 
 class Report(NamedTuple):
@@ -76,7 +80,7 @@ class TurnBased:
 
 
 class PettingZooEnvironment:
-    """`num_areas` copies of the game that a module's `parallel_env()` makes, or failing that its `env()`.
+    """`num_areas` copies of a game, in its parallel form if it has one. It is a registered id, or a module.
 
     Agents of one kind, such as `adversary_0` and `adversary_1`, share the behavior `adversary`. Where they move at once
     they are a group, whose reward is the mean of theirs; each keeps as its own what it earned beyond that. So PPO sees
@@ -84,24 +88,15 @@ class PettingZooEnvironment:
     Where they take turns, each is a team, so that self-play works.
     """
 
-    def __init__(self, module: str, *, seed: int = 0, num_areas: int = 1) -> None:
-        self._games: list[Simultaneous | TurnBased]
-        if not re.fullmatch(r"\w+(\.\w+)*", module):
-            raise SceneError(f"pettingzoo:{module} names no module. Write it as in pettingzoo:mpe2.simple_spread_v4.")
-        with loading(f"pettingzoo:{module}"):
-            source = importlib.import_module(module)
-            if hasattr(source, "parallel_env"):
-                self._games = [Simultaneous(source.parallel_env()) for _ in range(num_areas)]
-            elif hasattr(source, "env"):
-                self._games = [TurnBased(source.env()) for _ in range(num_areas)]
-            else:
-                raise SceneError(
-                    f"The module {module} has no function parallel_env or env. Name the module of one game, as in "
-                    "pettingzoo:mpe2.simple_spread_v4."
-                )
+    def __init__(self, target: str, *, seed: int = 0, num_areas: int = 1) -> None:
+        with loading(f"pettingzoo:{target}", PettingZooRegistryError):
+            kind, make = _find(target)
+            self._games = [kind(make()) for _ in range(num_areas)]
         self._seeds: list[int | None] = [*seeds(seed, num_areas)]
         self._behaviors: dict[str, ForeignBehavior] = {}
+        self._batch_spaces: dict[str, Space] = {}
         self._known: dict[Any, tuple[str, int]] = {}  # an agent's name: its behavior's key, and its number
+        self._sizes = Counter[str]()  # by a behavior's key: how many names it has had
         self._deciding: dict[str, list[tuple[int, Any]]] = {}  # a behavior's key: the area and name in each row
         self._reply = Reply(reset=True)
         for agent in getattr(self._games[0].env, "possible_agents", ()):
@@ -144,17 +139,16 @@ class PettingZooEnvironment:
             name = str(agent)
         if (key := f"{name}?team={team}") not in self._behaviors:
             self._behaviors[key] = ForeignBehavior(name, *spaces)
+            self._batch_spaces[key] = batch_space(spaces[1])  # Slow to make; `iterate` reads only its structure.
         self._known[agent] = key, len(self._known)
+        self._sizes[key] += 1
         return self._known[agent]
 
     def _actions(self) -> list[dict[Any, Any]]:
         by_area: list[dict[Any, Any]] = [{} for _ in self._games]
         for key, rows in self._deciding.items():
             if rows:
-                behavior = self._behaviors[key]
-                batch = iterate(
-                    batch_space(behavior.action_space, len(rows)), behavior.actions(self._reply.actions[key])
-                )
+                batch = iterate(self._batch_spaces[key], self._behaviors[key].actions(self._reply.actions[key]))
                 for (area, agent), action in zip(rows, batch, strict=True):
                     by_area[area][agent] = action
         return by_area
@@ -171,11 +165,31 @@ class PettingZooEnvironment:
             reward,
             terminated,
             truncated,
-            [mask_in(info) for info in infos],
+            [info.get(MASK) if isinstance(info, Mapping) else None for info in infos],
         )
-        if isinstance(self._games[0], Simultaneous) and sum(k == key for k, _ in self._known.values()) > 1:
+        if isinstance(self._games[0], Simultaneous) and self._sizes[key] > 1:
             mean = np.bincount(area, steps.reward) / np.bincount(area, acted).clip(1)
             steps.group = 1 + list(self._behaviors).index(key) * areas + area
             steps.group_reward = (mean[area] * acted).astype(np.float32)
             steps.reward -= steps.group_reward
         return steps
+
+
+def _find(target: str) -> tuple[type[Simultaneous | TurnBased], Callable[[], Any]]:
+    """Takes MODULE, ID, or MODULE:ID if importing the module registers the id."""
+    examples = "pettingzoo:classic/tictactoe-v3 or pettingzoo:mpe2.simple_spread_v4"
+    if re.fullmatch(r"\w+(\.\w+)*", target):
+        source = importlib.import_module(target)
+        if hasattr(source, "parallel_env"):
+            return Simultaneous, source.parallel_env
+        if hasattr(source, "env"):
+            return TurnBased, source.env
+        raise SceneError(f"The module {target} has no function parallel_env or env. Name one game, as in {examples}.")
+    if not (found := re.fullmatch(r"(?:(?P<module>\w[\w.]*):)?(?P<id>[\w./-]+)", target)):
+        raise SceneError(f"pettingzoo:{target} names no module or id. Write it as in {examples}.")
+    if found["module"]:
+        importlib.import_module(found["module"])
+    try:
+        return Simultaneous, partial(pettingzoo.make, "parallel", pettingzoo.spec("parallel", found["id"]))
+    except PettingZooRegistryError:
+        return TurnBased, partial(pettingzoo.make, "aec", found["id"])
