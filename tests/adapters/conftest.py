@@ -3,6 +3,7 @@ import torch
 from players import free_port, race_build
 
 from drillyard.envs.player import UnityPlayer
+from drillyard.inference import runtime
 
 
 @pytest.fixture(autouse=True)
@@ -12,6 +13,13 @@ def one_thread():
     torch.set_num_threads(1)
     yield
     torch.set_num_threads(threads)
+
+
+@pytest.fixture(autouse=True)
+def repeatable_noise():
+    """Seeds new networks' weights, and the noise of the models that are loaded next."""
+    torch.manual_seed(0)
+    runtime().set_seed(1)
 
 
 @pytest.fixture

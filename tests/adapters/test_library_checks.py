@@ -1,21 +1,35 @@
 """Each library's own test of its interface."""
 
+import itertools
 import subprocess
 import sys
+import warnings
 
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 from gymnasium.wrappers.vector import DictInfoToList, RecordEpisodeStatistics
-from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
 from stable_baselines3.common.env_checker import check_env as check_env_for_sb3
 
 import drillyard.gym  # noqa: F401
 from drillyard.adapters import AdapterError, UnityAECEnv, UnityGymEnv, UnityParallelEnv
 from drillyard.catalog import SCENES, open_environment
 
+with warnings.catch_warnings(action="ignore", category=DeprecationWarning):  # It imports one of its own old modules.
+    from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test
+
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")  # Advice, such as to give observations bounds.
+
+
+@pytest.fixture(autouse=True)
+def repeatable_samples(monkeypatch):
+    """The libraries' checks draw actions from spaces that they never seed."""
+    seeds, seeded = itertools.count(), gymnasium.utils.seeding.np_random
+    monkeypatch.setattr(
+        "gymnasium.utils.seeding.np_random", lambda seed=None: seeded(next(seeds) if seed is None else seed)
+    )
+
 
 ALONE = {
     **dict.fromkeys(["Basic", "3DBall", "RollerBall", "Bouncer", "GridWorld", "Hallway", "Pyramids"]),
@@ -58,6 +72,21 @@ def test_a_function_of_the_seed_makes_episodes_repeat():
     first, other, again = (env.reset(seed=seed)[0] for seed in (1, 2, 1))
     assert first.shape == (5, 8)
     assert (first == again).all() and (first != other).any()
+
+
+def test_copies_that_are_given_no_seed_differ():
+    first, second = gymnasium.make_vec("drillyard/RollerBall-v0", 2, "sync").reset()[0]
+    assert (first != second).any()
+
+
+def test_a_scene_paints_itself_for_gymnasium():
+    env = gymnasium.make("drillyard/3DBall-v0", render_mode="rgb_array")
+    env.reset(seed=0)
+    before = env.render()
+    env.step(np.ones(2, np.float32))
+    assert (before.shape, before.dtype, env.metadata["render_fps"]) == ((400, 640, 3), np.uint8, 10)
+    assert (before != env.render()).any()
+    assert gymnasium.make("drillyard/Basic-v0", render_mode=None).unwrapped.render() is None
 
 
 def test_gymnasiums_vector_wrappers_understand_the_endings():

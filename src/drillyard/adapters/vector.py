@@ -8,6 +8,7 @@ from gymnasium.vector.utils import batch_space
 
 from drillyard.adapters.batch import Batch
 from drillyard.adapters.driver import Scene
+from drillyard.adapters.errors import AdapterError
 from drillyard.adapters.slots import Frame
 from drillyard.adapters.spaces import action_space, observation, observation_space
 from drillyard.steps import Array
@@ -25,7 +26,9 @@ class UnityVectorEnv(VectorEnv[Any, Any, Array]):
     def __init__(
         self, env: Scene, behavior: str | None = None, *, num_envs: int | None = None, pad: bool = False
     ) -> None:
+        self.closed = True  # Gymnasium 1.1 closes an environment when it is collected, even a half-made one.
         self._batch = batch = Batch(env, behavior, num_envs, pad)
+        self.closed = False
         self.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP, "render_modes": []}
         self.behavior_spec, self.num_envs = batch.spec, batch.size
         self.single_observation_space = observation_space(batch.spec)
@@ -35,6 +38,8 @@ class UnityVectorEnv(VectorEnv[Any, Any, Array]):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """Restarts every agent. A seed reaches the game only if `env` was a function, which is then called with it."""
+        if options and not np.all(options.get("reset_mask", True)):
+            raise AdapterError("A game restarts all of its agents or none, so leave reset_mask out. Slots autoreset.")
         super().reset(seed=seed)
         obs, *_, info = self._whole(self._batch.reset(seed))
         return obs, info
@@ -76,6 +81,8 @@ class UnityVectorEnv(VectorEnv[Any, Any, Array]):
         info.update(self._batch.labels())
         if frame.allowed.size:
             info["action_mask"] = frame.allowed.copy()
+        everyone = np.ones(self.num_envs, bool)  # Gymnasium pairs each key with a mask of the slots that have it.
+        info.update({f"_{key}": everyone for key in info})
         if frame.final_obs:
             info["final_obs"] = finals = np.empty(self.num_envs, object)
             for slot, sensors in frame.final_obs.items():

@@ -42,7 +42,7 @@ class Platforms(Population):
 
     def draw(self, canvas: Canvas) -> None:
         canvas.view(-5.5, -4.5, 35.5, 21)
-        for row in range(PLATFORMS):
+        for row in range(min(self.count, PLATFORMS)):
 
             def project(point: Array, row: int = row) -> Array:
                 (x, y), height = point, -self.tilt[row] @ point
