@@ -1,16 +1,20 @@
 """Spaces, masks, side channels, closing, and calls that are wrong."""
 
+from unittest.mock import patch
+
 import numpy as np
 import psutil
 import pytest
 from gymnasium import spaces
 from players import free_port, race_build
+from sdk_probes import Probe, adding
 from transitions_seen import Chaos, Tap
 
 from drillyard.adapters import AdapterError, UnityAECEnv, UnityGymEnv, UnityParallelEnv, UnitySB3VecEnv, UnityVectorEnv
 from drillyard.catalog import open_environment as scene
 from drillyard.envs import EnvironmentParametersChannel, UnityActionException, UnityEnvironment
 from drillyard.envs.exception import NonFiniteError
+from drillyard.sdk import Behavior, SceneEnvironment
 
 
 def test_spaces_for_several_sensors_images_and_hybrid_actions():
@@ -23,6 +27,7 @@ def test_spaces_for_several_sensors_images_and_hybrid_actions():
     )
     obs, info = env.reset()
     assert not obs["obs_0"][~info["active"]].any() and (env.action_masks() == info["action_mask"]).all()
+    assert all(info[f"_{key}"].tolist() == [True] * 6 for key in info if not key.startswith("_"))
 
 
 def test_sb3_takes_the_best_allowed_choice_of_a_hybrid_action():
@@ -98,6 +103,7 @@ def test_side_channels_travel_with_resets_and_steps():
 def test_a_wrong_action_says_what_was_expected_and_costs_nothing(name, action, message):
     env = UnityVectorEnv(scene(name))
     env.reset()
+    env.action_space.seed(0)
     with pytest.raises(UnityActionException, match=message):
         env.step(action)
     assert env.step(env.action_space.sample())[-1]["active"].all()
@@ -141,6 +147,9 @@ def test_unknown_behaviors_wrong_arguments_and_calls_after_close(adapter):
 def test_scenes_that_do_not_fit_name_the_way_out():
     with pytest.raises(AdapterError, match=r"BigWallJump.*behavior="):
         UnityVectorEnv(scene("WallJump"))
+    blind = Probe(behavior=Behavior("Blind", continuous_size=1), collect_observations=lambda sensor: None)
+    with pytest.raises(AdapterError, match=r"Blind.* observes nothing"):
+        UnityParallelEnv(SceneEnvironment(adding(blind)))
     with pytest.raises(AdapterError, match=r"has 12\. Use UnityVectorEnv"):
         UnityGymEnv(scene("3DBall"))
     with pytest.raises(AdapterError, match=r"12 agents.*5 slots.*num_envs="):
@@ -158,6 +167,51 @@ def test_recv_says_which_slots_are_still_owed_an_action():
         env.send([0], [3])
     env.send([2], [1])
     assert env.recv()[0].argmax(1).tolist() == [10, 11, 10]
+
+
+def test_resetting_only_some_slots_is_refused_and_costs_nothing():
+    env = UnityVectorEnv(scene("Basic", num_areas=2))
+    env.reset()
+    env.step([2, 2])
+    with pytest.raises(AdapterError, match="reset_mask"):
+        env.reset(options={"reset_mask": np.array([True, False])})
+    assert env.step([2, 2])[0].argmax(1).tolist() == [12, 12]
+
+
+def test_an_interrupted_turn_asks_for_a_reset():
+    basic = scene("Basic")
+    env = UnityAECEnv(basic)
+    env.reset()
+    with patch.object(basic, "receive", side_effect=KeyboardInterrupt), pytest.raises(KeyboardInterrupt):
+        env.step(2)
+    with pytest.raises(AdapterError, match="reset"):
+        env.step(2)
+    env.reset()
+    env.step(2)
+    assert env.last()[0].argmax() == 11
+
+
+def test_pettingzoo_steps_are_the_users_to_keep_and_idle_agents_repeat_themselves():
+    tap = Tap(Chaos(0))
+    env = UnityParallelEnv(tap, pad=True)
+    (obs, infos), kept, latest, idle = env.reset(), [], {}, 0
+    for _ in range(100):
+        kept.append(((obs, infos), repr((obs, infos))))
+        steps = tap.steps["Chaos?team=0"]
+        for name in env.agents:
+            info = dict(infos[name])
+            if info.pop("active"):
+                row = np.flatnonzero(steps.agent == info["agent_id"])[-1]
+                assert info["group_id"] == steps.group[row]
+                assert np.concatenate(info["action_mask"]["discrete"]).tolist() == steps.allowed[row].tolist()
+                latest[name] = repr((obs[name], info))
+            else:
+                assert latest[name] == repr((obs[name], info))
+                idle += 1
+        obs, *_, infos = env.step({name: {"continuous": [0], "discrete": [1, 2]} for name in env.agents})
+        if not env.agents:
+            obs, infos = env.reset()
+    assert idle > 20 and all(repr(step) == text for step, text in kept)
 
 
 def test_a_nan_from_the_game_is_named(race):

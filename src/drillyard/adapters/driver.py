@@ -83,13 +83,17 @@ class Driver:
         self.gather_all()
 
     def step(self, actions: Mapping[str, Actions], *, stop_when_empty: bool = False) -> None:
-        """Answers every player from a row for each slot of each table, and runs it up to its next decision."""
+        """Answers every player, and runs it up to its next decision."""
+        self.answer_all(actions)
+        self.gather_all(stop_when_empty)
+
+    def answer_all(self, actions: Mapping[str, Actions]) -> None:
+        """`actions` has a row for each slot of each table."""
         self.check_started()
         if self.running:
             raise AdapterError("A step is still under way, after send() or an interruption. Call recv() or reset().")
         for player in range(len(self.players)):
             self.answer(player, actions)
-        self.gather_all(stop_when_empty)
 
     def answer(self, player: int, actions: Mapping[str, Actions]) -> None:
         reply, specs = {}, self.players[player].environment.specs
@@ -194,6 +198,8 @@ class Driver:
         name, team = split_team(key)
         table = (key if self._apart else name) if self.behavior in (None, name, key) else None
         if table is not None:
+            if not spec.observation_specs:
+                raise AdapterError(f"{key!r} observes nothing. Give it a sensor, or choose another with behavior=.")
             others = [other for other in self.tables if other != table and not self._apart]
             if others or self.tables.setdefault(table, Slots(spec, self.size)).spec != spec:
                 known = sorted({key for unity in self.players for key in unity.environment.specs})

@@ -8,6 +8,7 @@ from pettingzoo import AECEnv, ParallelEnv
 
 from drillyard.adapters.cast import Cast, News
 from drillyard.adapters.driver import Scene
+from drillyard.adapters.errors import AdapterError
 from drillyard.envs.exception import UnityActionException
 
 CHOICES = (
@@ -27,13 +28,13 @@ class UnityParallelEnv(Cast, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         super().__init__(env, behavior)
         self.metadata = {"name": "unity_parallel_v0", "render_modes": []}
         self._pad = pad
-        self._latest = News()
+        self._ended: list[str] = []
 
     def reset(
         self, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
         """Restarts every agent. A seed reaches the game only if `env` was a function, which is then called with it."""
-        news = self._complete(self._begin(seed))
+        news = self._mark(self._begin(seed))
         return news.obs, news.infos
 
     def step(
@@ -42,36 +43,30 @@ class UnityParallelEnv(Cast, ParallelEnv[str, Any, Any]):  # type: ignore[misc]
         self._driver.check_started()
         if not isinstance(actions, Mapping):
             raise UnityActionException(f"Expected a dict of actions by agent, but got {type(actions).__name__}.")
-        if not actions.keys() <= self._latest.obs.keys():  # Those that have just ended may be there, and are ignored.
-            stranger = next(name for name in actions if name not in self._latest.obs)
-            raise UnityActionException(f"There is no agent {stranger!r} now. Expected the names in `agents`.")
+        if strangers := (actions.keys() - self._living.keys()).difference(self._ended):  # The latter are ignored.
+            raise UnityActionException(f"There is no agent {strangers.pop()!r} now. Expected the names in `agents`.")
         for role in self._roles.values():
-            if role.deciding:
-                self._choose(role, list(role.deciding.values()), _column(actions, role.deciding))
-        news = self._complete(self._advance())
+            if len(role.deciding):
+                role.choose_all(_column(actions, role.names[role.deciding].tolist()))
+        news = self._mark(self._advance())
         return news.obs, news.rewards, news.terminated, news.truncated, news.infos
 
-    def _complete(self, news: News) -> News:
+    def _mark(self, news: News) -> News:
         """Accounts for the living agents that did not report."""
-        self.agents = list(self._living)
+        self.agents, self._ended = list(self._living), news.ended
         if self._pad:
-            for name, info in news.infos.items():
-                info["active"] = name in self._living
-        if idle := [name for name in self.agents if name not in news.obs]:
-            if not self._pad:
-                problem = f"{len(idle)} of {len(self.agents)} agents, such as {idle[0]}, did not decide at this step"
-                raise self._driver.refuse(problem, CHOICES)
-            latest, no = self._latest, dict.fromkeys(idle, False)
-            for name in idle:
-                news.obs[name], news.infos[name] = latest.obs[name], {**latest.infos[name], "active": False}
-            news.rewards |= dict.fromkeys(no, 0.0)
-            news.terminated |= no
-            news.truncated |= no
-        self._latest = News(dict(news.obs), infos=dict(news.infos))
+            for info in news.infos.values():
+                info["active"] = False
+            for name in news.deciding:
+                news.infos[name]["active"] = True
+        elif len(news.deciding) < len(self.agents):
+            idle = sorted(self._living.keys() - news.deciding)
+            problem = f"{len(idle)} of {len(self.agents)} agents, such as {idle[0]}, did not decide at this step"
+            raise self._driver.refuse(problem, CHOICES)
         return news
 
 
-def _column(actions: Mapping[str, Any], names: Mapping[str, int]) -> Any:
+def _column(actions: Mapping[str, Any], names: list[str]) -> Any:
     """Returns these agents' actions as one batch."""
     try:
         rows = [actions[name] for name in names]
@@ -85,23 +80,20 @@ def _column(actions: Mapping[str, Any], names: Mapping[str, int]) -> Any:
 class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
     """The agents of any scene, or of one `behavior`, acting one at a time as they ask to. See docs/adapters.md."""
 
+    rewards: dict[str, float]
+    _cumulative_rewards: dict[str, float]
+
     def __init__(self, env: Scene, behavior: str | None = None) -> None:
         super().__init__(env, behavior)
         self.metadata = {"name": "unity_aec_v0", "render_modes": [], "is_parallelizable": False}
         self._turns: deque[str] = deque()
         self._obs: dict[str, Any] = {}
-        self._paid: list[str] = []  # the agents whose entries in `rewards` may not be zero
+        self._paid = False  # whether `rewards` holds those of the latest exchange, rather than zeros
 
     def reset(self, seed: int | None = None, options: dict[str, Any] | None = None) -> None:
         """Restarts every agent. A seed reaches the game only if `env` was a function, which is then called with it."""
-        news = self._begin(seed)
-        self.agents, self._obs = [], {}
-        self.rewards: dict[str, float] = {}
-        self._cumulative_rewards: dict[str, float] = {}
-        self.terminations: dict[str, bool] = {}
-        self.truncations: dict[str, bool] = {}
-        self.infos: dict[str, dict[str, Any]] = {}
-        self._take(news)
+        self._turns.clear()
+        self._take(self._begin(seed))
 
     def observe(self, agent: str) -> Any:
         """Returns the agent's latest observation."""
@@ -110,18 +102,19 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
         return self._obs[agent]
 
     def step(self, action: Any) -> None:
-        if not self._turns or self._turns[0] in self._living:
+        if not self._turns:
             self._driver.check_started()
+            raise AdapterError("The last step was interrupted. Call reset() first.")
         agent = self._turns[0]
-        if role := self._living.get(agent):
-            self._choose(role, role.deciding[agent], action)
+        if seat := self._living.get(agent):
+            seat[0].choose(seat[1], action)
         elif action is not None:
             raise UnityActionException(f"The episode of {agent} has ended, so its last action must be None.")
-        while self._paid:
-            self.rewards[self._paid.pop()] = 0.0
+        if self._paid:
+            self.rewards, self._paid = dict.fromkeys(self.rewards, 0.0), False
         self._cumulative_rewards[agent] = 0.0
         self._turns.popleft()
-        if not role:
+        if not seat:
             self.agents.remove(agent)
             del self._obs[agent], self.rewards[agent], self._cumulative_rewards[agent]
             del self.terminations[agent], self.truncations[agent], self.infos[agent]
@@ -135,12 +128,9 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
         super().close()
 
     def _take(self, news: News) -> None:
-        self.agents += [name for name in news.obs if name not in self._obs]
-        self._obs.update(news.obs)
-        self.rewards.update(news.rewards)
-        self._cumulative_rewards.update(news.rewards)  # An agent is paid once between two of its turns.
-        self.terminations.update(news.terminated)
-        self.truncations.update(news.truncated)
-        self.infos.update(news.infos)
-        self._paid, self._turns = list(news.obs), deque(news.obs)
+        self.agents, self._obs, self.infos = list(news.obs), news.obs, news.infos
+        self.terminations, self.truncations = news.terminated, news.truncated
+        self.rewards = news.rewards
+        self._cumulative_rewards = dict(news.rewards)  # Every agent has had a turn since it was last paid.
+        self._paid, self._turns = True, deque(news.ended + news.deciding)
         self.agent_selection = self._turns[0]

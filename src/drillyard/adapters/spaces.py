@@ -1,9 +1,8 @@
 """A behavior in Gymnasium's terms: its spaces, and its observations, masks and actions as members of them."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from itertools import repeat
-from operator import lt
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from operator import contains
 from typing import Any
 
 import numpy as np
@@ -41,12 +40,19 @@ def observations(sensors: Sequence[Array]) -> Iterable[Any]:
     """Splits a batch into each agent's observation."""
     if len(sensors) == 1:
         return sensors[0]
-    return map(dict, zip(*(zip(repeat(name), rows) for name, rows in observation(sensors).items()), strict=True))
+    each: list[dict[str, Array]] = [{} for _ in range(len(sensors[0]))]
+    for name, rows in observation(sensors).items():
+        for obs, row in zip(each, rows, strict=True):
+            obs[name] = row
+    return each
 
 
 def sampling_masks(spec: ActionSpec, allowed: Array) -> Iterable[Any]:
-    """Returns each agent's mask in the form that its action space's `sample` takes, which is PettingZoo's."""
-    masks: Any = allowed.astype(np.int8)
+    """Returns each agent's mask in the form that its action space's `sample` takes, which is PettingZoo's.
+
+    If `allowed` is int8, they are views of it.
+    """
+    masks: Any = allowed.astype(np.int8, copy=False)
     if spec.discrete_size > 1:
         masks = zip(*np.split(masks, np.cumsum(spec.discrete_branches[:-1]), 1), strict=True)
     return ({"continuous": None, "discrete": mask} for mask in masks) if spec.continuous_size else masks
@@ -61,17 +67,26 @@ def best_choices(scores: Array, allowed: Array, branches: Sequence[int]) -> Arra
     return choices
 
 
-def is_plain(spec: ActionSpec, action: Any) -> bool:
-    """Whether one agent's action is valid and in its space's own form. A quick way past `to_actions` for most."""
+def plain_check(spec: ActionSpec) -> Callable[[Any], bool]:
+    """Returns a quick way past `to_actions` for one agent's action that is valid and in its space's own form."""
     size, branches = spec.continuous_size, spec.discrete_branches
-    if not size and len(branches) == 1:
+    shape, ranges = (size or len(branches),), [range(choices) for choices in branches]
+
+    def choice(action: Any) -> bool:
         return type(action) in (int, np.int64) and bool(0 <= action < branches[0])
-    if type(action) is not np.ndarray or (size and branches) or action.shape != (size or len(branches),):
-        return False
-    values = action.tolist()
+
+    def choices(action: Any) -> bool:
+        if type(action) is not np.ndarray or action.shape != shape or action.dtype.kind != "i":
+            return False
+        return all(map(contains, ranges, action.tolist()))
+
+    def floats(action: Any) -> bool:
+        fits = type(action) is np.ndarray and action.shape == shape and action.dtype == np.float32
+        return fits and math.isfinite(sum(action.tolist()))
+
     if not branches:
-        return action.dtype == np.float32 and math.isfinite(sum(values))
-    return action.dtype.kind == "i" and min(values) >= 0 and all(map(lt, values, branches))
+        return floats
+    return (lambda action: False) if size else choices if len(branches) > 1 else choice
 
 
 def to_actions(spec: ActionSpec, action: Any, batch: tuple[int, ...], used: Array | None = None) -> Actions:
