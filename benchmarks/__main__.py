@@ -40,7 +40,7 @@ def machine(peer: Path | None) -> str:
     versions = [f"{name} {version(name)}" for name in ("drillyard", "torch", "numpy", "grpcio", "onnxruntime")]
     if peer:
         libraries = [str(folder) for folder in peer.glob("lib/*/site-packages")]
-        versions += [f"ML-Agents {found.version}" for found in distributions(name="mlagents", path=libraries)]
+        versions += {f"ML-Agents {found.version}" for found in distributions(name="mlagents", path=libraries)}
     return (
         f"{model[1] if model else platform.processor()}, {psutil.cpu_count()} logical cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB; {platform.system()}, Python {platform.python_version()}; "
