@@ -34,31 +34,31 @@ def tables(options: Options) -> Iterator[Table]:
 
 
 def updates(case: str, steps: int) -> Row:
-    """Times the minibatches that a real run gathered last."""
+    """Times the minibatches that a real run took last, gathering included."""
     latest, step = {}, Optimizer.step
 
-    def noting(optimizer, batch, rate):
-        latest[optimizer] = batch
-        step(optimizer, batch, rate)
+    def noting(optimizer, gather, lengths, rate):
+        latest[optimizer] = gather, lengths
+        step(optimizer, gather, lengths, rate)
 
     flags = {"env": RACE_PLAYER, "env_args": ["--scene", scene_of(case)], "torch_device": DEVICE}
     with mock.patch.object(Optimizer, "step", noting), trained(race_config(case, max_steps=steps), **flags):
-        assert latest and all(bool(optimizer.captured) == (DEVICE == "cuda") for optimizer in latest)
+        assert latest and (DEVICE == "cpu" or all(any(optimizer.gradients.compiled.values()) for optimizer in latest))
     as_trained = sum(step_microseconds(*pair) for pair in latest.items())
     if DEVICE == "cpu":
         return [as_trained, "", ""]
     for optimizer in latest:
-        optimizer.captured = None
+        optimizer.gradients.captures = False
     eager = sum(step_microseconds(*pair) for pair in latest.items())
     return [eager, as_trained, eager / as_trained]
 
 
-def step_microseconds(optimizer: Optimizer, batch: object) -> float:
+def step_microseconds(optimizer: Optimizer, minibatch: tuple) -> float:
     repeats = 200 if DEVICE == "cuda" else 5
     for _ in range(2):  # The first round warms up.
         start = time.perf_counter()
         for _ in range(repeats):
-            optimizer.step(batch, 0.0)
+            optimizer.step(*minibatch, 0.0)
         optimizer.statistics()  # It waits for the device.
     return (time.perf_counter() - start) / repeats * 1e6
 

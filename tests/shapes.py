@@ -4,6 +4,7 @@ import numpy as np
 
 from drillyard.config import load_settings
 from drillyard.inference import Memories
+from drillyard.nets.optimizer import Optimizer
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.steps import Steps
 from drillyard.training.build import Builder
@@ -52,7 +53,9 @@ def random_steps(spec, count, rng, ended=None):
     return Steps(agent, tuple(obs), reward, ended, ended & (rng.random(count) < 0.3), allowed, agent // 3, group_reward)
 
 
-def make_trainer(spec, seed=0, hyperparameters=(), network_settings=(), devices="cpu", bfloat16=False, **behavior):
+def make_trainer(
+    spec, seed=0, hyperparameters=(), network_settings=(), devices="cpu", bfloat16=False, threads=1, **behavior
+):
     behavior = {
         "trainer_type": "ppo",
         "hyperparameters": {"batch_size": 16, "buffer_size": 48, **dict(hyperparameters)},
@@ -62,7 +65,9 @@ def make_trainer(spec, seed=0, hyperparameters=(), network_settings=(), devices=
     }
     settings = load_settings({"behaviors": {"Test": behavior}}).behavior("Test")
     seen = random_steps(spec, 6, np.random.default_rng(seed)).obs
-    return Builder(seed, named_devices(devices), threads=1, bfloat16=bfloat16).trainer("Test", spec, settings, seen)
+    return Builder(seed, named_devices(devices), threads=threads, bfloat16=bfloat16).trainer(
+        "Test", spec, settings, seen
+    )
 
 
 def network_trainer(name, actions=HYBRID, **behavior):
@@ -78,3 +83,7 @@ def feed(trainer, exchanges, seed=0, agents=6):
         trainer.recorder.record(steps, memories.act(trainer.policy, steps).notes)
         trainer.advance()
     trainer.learner.finish()
+
+
+def optimizers(trainer):
+    return [part for part in trainer.learner.modules() if isinstance(part, Optimizer)]

@@ -76,11 +76,11 @@ def runtime() -> Any:
     return onnxruntime
 
 
-def open_session(model: bytes) -> Any:
+def open_session(model: bytes, threads: int = 1) -> Any:
     """Returns an ONNX Runtime session that leaves the other cores alone between calls."""
     onnxruntime = runtime()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4  # Faults arrive as exceptions; the log would print them a second time.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])

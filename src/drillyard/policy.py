@@ -1,7 +1,7 @@
 """Acting with an actor that is still being trained, or with a snapshot of one."""
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Mapping
 
 import numpy as np
 import torch
@@ -11,12 +11,13 @@ from drillyard.experience.tape import sensor_columns, sensors
 from drillyard.graphs.program import Program, Tensors
 from drillyard.inference import Decision
 from drillyard.nets.actor import Actor
-from drillyard.nets.layers import join
+from drillyard.nets.layers import convolves, join
 from drillyard.nets.optimizer import Weights
 from drillyard.steps import Actions, Array, Steps
 
 EXAMPLE_ROWS = 3
-LASTING = 300  # decisions of a batch
+# ONNX Runtime is faster with constant weights. So many batches lose about as much time as making them constant takes.
+PATIENCE, CONVOLUTIONS_PATIENCE = 100, 3
 
 
 class ActorPolicy:
@@ -26,7 +27,10 @@ class ActorPolicy:
     discrete choice.
     """
 
-    def __init__(self, actor: Actor, rng: np.random.Generator, *, deterministic: bool = False) -> None:
+    def __init__(
+        self, actor: Actor, rng: np.random.Generator, *, deterministic: bool = False, threads: int = 1
+    ) -> None:
+        """Only convolutions are heavy enough to be given the `threads`."""
         self.actor = copy.deepcopy(actor).cpu().requires_grad_(False).eval()
         self.weights = Weights(self.actor.parameters())
         self.rng, self.deterministic = rng, deterministic
@@ -38,19 +42,22 @@ class ActorPolicy:
             np.ones((EXAMPLE_ROWS, self.action_spec.mask_size), bool),
             np.zeros((EXAMPLE_ROWS, self.memory_size), np.float32),
         )
-        self.program = self.following = self._program(self.actor.parameters())
+        live = [*self.actor.parameters(), *self.actor.buffers()]
+        self.program = self.following = Program(self._decide, live, self.example, batched=True)
         self.no_rows = [result[:0] for result in self.program(self.example)]
+        self.patience, self.threads = (CONVOLUTIONS_PATIENCE, threads) if convolves(actor) else (PATIENCE, 1)
         self.acts = 0  # with the present weights
-
-    def _program(self, changing: Iterable[Tensor]) -> Program:
-        return Program(self._decide, [*changing, *self.actor.buffers()], self.example, batched=True)
 
     def load(self, flat: Tensor) -> None:
         """Takes new weights. Its normaliser can be changed in place."""
         if not torch.equal(flat := flat.cpu(), self.weights.flat):
             self.weights.flat.copy_(flat)
-            # ONNX Runtime is faster with constant weights, which pays for a new program if they last as the old did.
-            self.program, self.acts = self._program(()) if self.acts >= LASTING else self.following, 0
+            self.program, self.acts = self.following, 0
+
+    def load_state(self, state: Mapping[str, Tensor], *, strict: bool = True) -> None:
+        """Takes an actor's `state_dict`."""
+        self.actor.load_state_dict(state, strict)
+        self.program, self.acts = self.following, 0
 
     def _inputs(self, obs: list[Array] | tuple[Array, ...], allowed: Array, memory: Array) -> dict[str, Array]:
         inputs = sensor_columns(obs)
@@ -81,6 +88,8 @@ class ActorPolicy:
 
     def act(self, steps: Steps, memory: Array) -> Decision:
         count, self.acts = len(memory), self.acts + 1
+        if self.acts == self.patience:
+            self.program = self.following.fixing(self.weights.flat.numpy(), self.threads)
         results = self.program(self._inputs(steps.obs, steps.allowed, memory)) if count else self.no_rows
         notes = dict(zip(self.outputs, results, strict=True))
         if "sent" not in notes:

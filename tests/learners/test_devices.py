@@ -6,14 +6,13 @@ from contextlib import closing
 import pytest
 import torch
 from runs import FOREVER, Bench, listening_beyond_loopback
-from shapes import HYBRID, NETWORKS, feed, network_trainer
+from shapes import HYBRID, NETWORKS, feed, network_trainer, optimizers
 
 from drillyard.config import load_settings
 from drillyard.errors import ConfigError, RunError
 from drillyard.graphs import capture
 from drillyard.learners import resident
 from drillyard.learners.ppo import Ppo
-from drillyard.nets.optimizer import Optimizer
 from drillyard.nets.precision import bfloat16
 from drillyard.specs import BehaviorSpec
 from drillyard.training import devices
@@ -55,6 +54,11 @@ def assert_alike(ours, theirs):
     assert (difference > 2e-5).float().mean() < 0.002
 
 
+def is_captured(trainer):
+    compiled = [part for optimizer in optimizers(trainer) for part in optimizer.gradients.compiled.values()]
+    return any(isinstance(part, capture.Capture) for part in compiled)
+
+
 def pretend_cuda(monkeypatch, record):
     monkeypatch.setattr(capture, "can_capture", lambda device: True)
     monkeypatch.setattr(capture, "record", record)
@@ -72,7 +76,7 @@ def test_captured_updates_on_resident_columns_end_where_plain_ones_do(case, monk
     plain = trained(case)
     pretend_cuda(monkeypatch, reusing)
     captured = trained(case)
-    assert any(part.captured for part in captured.learner.modules() if isinstance(part, Optimizer))
+    assert is_captured(captured)
     assert_alike(captured, plain)
     assert losses(captured) == pytest.approx(losses(plain), abs=1e-4)
 
@@ -180,7 +184,7 @@ def test_running_out_of_device_memory_is_explained_and_saved(tmp_path, monkeypat
 def test_a_gpu_gives_the_losses_of_the_cpu(case, caplog):
     on_gpu = trained(case, devices="cuda")
     assert losses(on_gpu) == pytest.approx(losses(trained(case)), rel=0.02, abs=2e-3)
-    assert any(part.captured for part in on_gpu.learner.modules() if isinstance(part, Optimizer))
+    assert is_captured(on_gpu)
     assert "without a CUDA graph" not in caplog.text
 
 

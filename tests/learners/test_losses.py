@@ -272,8 +272,8 @@ def signal_bench(actions, name, demos=None, **settings):
     rewards, columns, rows = bench.learner.rewards, outcomes(bench.chunk, bench.sizes), bench.chunk.steps
 
     def update():
-        rewards.update(columns, rows, bench.learner.setup.rng)
-        return bench.reported()
+        (statistics,) = rewards.update(columns, rows, bench.learner.setup.rng)
+        return statistics
 
     return bench, lambda: rewards.evaluate(columns, rows)[:, 0], update
 

@@ -176,6 +176,6 @@ def test_a_read_only_results_folder_is_refused_but_can_be_played(bench):
 
 @slow
 def test_kills_at_random_moments_all_resume():
-    kills = Path(__file__).parents[2] / "benchmarks/kills.py"
+    kills = Path(__file__).parents[1] / "kills.py"
     done = subprocess.run([sys.executable, kills, "--kills", "6"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import errno
+import gc
 import importlib
 import io
 import logging
@@ -69,6 +70,7 @@ def main(words: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="[%(levelname)s] %(message)s", handlers=[ErrorStream()])
     logging.getLogger("drillyard").setLevel(logging.INFO)
+    gc.set_threshold(10_000)  # At the default, looking for cycles takes a sixth of the time of importing torch.
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         arguments.command(arguments)

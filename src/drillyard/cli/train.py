@@ -25,8 +25,13 @@ def run(arguments: argparse.Namespace) -> None:
         arguments.debug = True
         logging.getLogger("drillyard").setLevel(logging.DEBUG)
     keep_freed_memory()
-    if train(settings, choose_display()).interrupted:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)  # An impatient Ctrl-C would print a traceback as Python exits.
+    # The run handles Ctrl-C itself, and then puts this back. An impatient second one would spoil Python's exit.
+    usual = signal.signal(signal.SIGINT, lambda *_: None)
+    interrupted = False
+    try:
+        interrupted = train(settings, choose_display()).interrupted
+    finally:
+        signal.signal(signal.SIGINT, signal.SIG_IGN if interrupted else usual)
     _drop_unread_output()
 
 

@@ -51,7 +51,7 @@ def obstacles(settings: BehaviorSettings, inference: bool) -> Iterator[Obstacle]
     if settings.trainer_type == "auto":  # It fits the sizes that were left out to those that were set.
         typed = hyper.model_dump(exclude_unset=True)
         batch = typed.get("batch_size", network.memory.sequence_length if network.memory else 1)
-        hyper = hyper.model_copy(update={"batch_size": batch, "buffer_size": typed.get("buffer_size", batch)})
+        hyper = hyper.replace(batch_size=batch, buffer_size=typed.get("buffer_size", batch))
     if hyper.batch_size > hyper.buffer_size:
         message = f"({hyper.batch_size}) is more than buffer_size ({hyper.buffer_size}), so no batch would ever fill."
         yield Obstacle(BATCH, BUFFER, f"{message} Lower the one or raise the other.")

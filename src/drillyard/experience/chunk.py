@@ -1,6 +1,6 @@
 """Finished segments: all that passes from acting to learning."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -22,7 +22,7 @@ class Sequences:
         return len(self.start)
 
     def __getitem__(self, which: Array | slice) -> "Sequences":
-        return Sequences(self.start[which], self.length[which])
+        return Sequences(self.start[which], self.length[which], self.padded_to)
 
     @property
     def rows(self) -> Array:
@@ -37,6 +37,18 @@ class Sequences:
         """What a network needs to tell real steps in `rows` from padding: `inside`, or for padded ones a `weight`."""
         inside = np.arange(self.padded_to or self.length.max()) < self.length[:, None]
         return {"weight": inside.T.ravel() / inside.mean(dtype=np.float32)} if self.padded_to else {"inside": inside}
+
+    def noise(self, size: int, rng: np.random.Generator) -> Callable[[slice], Array]:
+        """Draws [size] normal values for each step, and returns the function that picks them for a slice's `rows`.
+
+        A step's noise then does not depend on how its minibatch is cut up, or on which part is gathered first.
+        """
+        own = Sequences(self.length.cumsum() - self.length, self.length, self.padded_to)
+        values = rng.standard_normal((self.length.sum(), size), np.float32)
+        return lambda part: values[own[part].rows]
+
+    def padded(self, width: int) -> "Sequences":
+        return Sequences(self.start, self.length, width)
 
     def cut(self, width: int) -> "Sequences":
         """Cuts each into pieces of `width` steps; the last piece may be shorter."""

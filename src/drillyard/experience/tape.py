@@ -26,6 +26,12 @@ def gather(columns: Mapping[str, Array], rows: Array) -> Columns:
     return {name: column.take(rows, 0) for name, column in columns.items()}
 
 
+def slices(columns: Mapping[str, Array], count: int) -> list[slice]:
+    """Cuts `count` rows into pieces for a pass without gradients, small enough to stay in the processor's cache."""
+    size = max(32, min(512, 2**20 // max(1, sum(sensor[0].size for sensor in sensors(columns)))))
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 def ranges(start: Array, length: Array) -> Array:
     """Returns `arange(start[i], start[i] + length[i])` for every i, joined."""
     end = length.cumsum()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
-import onnx
 import torch
 from torch import Tensor
 
@@ -95,10 +94,8 @@ def export_model(network: Network, spec: BehaviorSpec, memory_size: int = 0) -> 
             tracer.graph.output(name, tracer.name_of(value), value.numpy().dtype, ["batch", *value.shape[1:]])
         else:  # Older Unity packages look for a stored constant of this name, and newer ones for an output.
             tracer.graph.output(name, tracer.graph.constant(value, name), value.dtype, value.shape)
-    model = tracer.graph.model()
-    onnx.checker.check_model(model)
-    serialised: bytes = model.SerializeToString()
-    return serialised
+    tracer.graph.prune(inputs=False)
+    return tracer.graph.serialised()
 
 
 @torch.no_grad()
@@ -109,8 +106,8 @@ def verify_model(
     inputs = _inputs(spec, obs, allowed, memory)
     with torch.random.fork_rng([]):
         proposal, branches = _propose(network, spec, inputs)
-    session = open_session(model)
     try:
+        session = open_session(model)
         arrays = session.run(None, {name: tensor.numpy() for name, tensor in inputs.items()})
     except Exception as error:  # ONNX Runtime's errors share no narrower base.
         raise ModelError(f"The exported model does not run; only its first axis may vary in size. ({error})") from error

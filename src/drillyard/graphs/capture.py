@@ -48,9 +48,6 @@ class Capture:
         self.inputs = dict(example)
         self.replay = record(lambda: function(self.inputs), device)
 
-    def fits(self, batch: Mapping[str, Array | Tensor]) -> bool:
-        return batch.keys() == self.inputs.keys() and all(batch[n].shape == own.shape for n, own in self.inputs.items())
-
     def __call__(self, batch: Mapping[str, Array | Tensor]) -> Sequence[Tensor]:
         for name, own in self.inputs.items():
             # CUDA has read ordinary host memory by the time that this returns, so the array may be freed.

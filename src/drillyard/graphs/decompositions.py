@@ -47,6 +47,15 @@ def _silu_backward(gradient: Tensor, x: Tensor) -> Tensor:
     return gradient * (y + gate - y * gate)
 
 
+def _layer_norm_backward(
+    gradient: Tensor, x: Tensor, shape: Sequence[int], mean: Tensor, scale: Tensor, weight: Tensor | None, *_: object
+) -> Any:
+    axes, rows, y = list(range(-len(shape), 0)), list(range(x.ndim - len(shape))), (x - mean) * scale
+    own = gradient if weight is None else gradient * weight
+    slope = (own - own.mean(axes, keepdim=True) - y * (own * y).mean(axes, keepdim=True)) * scale
+    return slope, (gradient * y).sum(rows), gradient.sum(rows)
+
+
 DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "silu": lambda x: x * x.sigmoid(),
     "gelu": _gelu,
@@ -64,6 +73,9 @@ DECOMPOSITIONS: dict[str, Callable[..., Any]] = {
     "split_with_sizes": _split,
     "native_layer_norm": _layer_norm,
     "_native_batch_norm_legit_no_training": _batch_norm,
+    "native_layer_norm_backward": _layer_norm_backward,
+    "leaky_relu_backward": lambda gradient, x, slope, _: torch.where(x > 0, gradient, gradient * slope),
+    "_softmax_backward_data": lambda gradient, y, axis, _: y * (gradient - (gradient * y).sum(axis, keepdim=True)),
     "silu_backward": _silu_backward,
     "softplus_backward": lambda gradient, x, beta, _: gradient * (x if beta == 1 else beta * x).sigmoid(),
     "tanh_backward": lambda gradient, y: gradient * (1 - y * y),

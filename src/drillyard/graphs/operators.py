@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 import torch
-from onnx import TensorProto, helper
 from torch import Tensor
 
-from drillyard.graphs.graph import Graph
+from drillyard.graphs.graph import ELEMENT_TYPES, Graph
 
 
 class UnsupportedError(Exception):
@@ -44,7 +43,7 @@ class Call:
         if not isinstance(x, Tensor):
             return self.graph.constant(np.array(x, dtype))
         same = x.dtype == self.result.dtype
-        return self.name(x) if same else self.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(dtype))
+        return self.name(x) if same else self.add("Cast", x, to=ELEMENT_TYPES[dtype.name])
 
     def reshape(self, x: Tensor | str) -> str:
         return self.add("Reshape", x, self.integers([-1, *self.result.shape[1:]] if self.result.ndim else []))
@@ -74,9 +73,11 @@ def _reduction(operator: str) -> Translation:
 
 def _softmax(operator: str) -> Translation:
     def translate(call: Call, x: Tensor, axis: int, _: bool) -> str:
-        if axis % x.ndim != x.ndim - 1:  # Opset 9 would flatten the later axes into this one.
-            raise UnsupportedError("softmax over an axis other than the last")
-        return call.add(operator, x, axis=x.ndim - 1)
+        if axis % x.ndim == x.ndim - 1:
+            return call.add(operator, x, axis=x.ndim - 1)
+        order = list(range(x.ndim))  # Opset 9 would flatten the later axes into this one, so it is moved to the end.
+        order[axis], order[-1] = order[-1], order[axis]
+        return call.add("Transpose", call.add(operator, _permute(call, x, order), axis=x.ndim - 1), perm=order)
 
     return translate
 
@@ -193,7 +194,7 @@ TRANSLATIONS: dict[str, Translation] = {
     "logical_and": _plain("And"),
     "clamp": _clamp,
     "softplus": _softplus,
-    "leaky_relu": lambda call, x, slope=0.01: call.add("LeakyRelu", x, alpha=slope),
+    "leaky_relu": lambda call, x, slope=0.01: call.add("LeakyRelu", x, alpha=float(slope)),
     "elu": _elu,
     "sum": _reduction("ReduceSum"),
     "mean": _reduction("ReduceMean"),
@@ -214,8 +215,8 @@ TRANSLATIONS: dict[str, Translation] = {
     "convolution": _convolution,
     "max_pool2d_with_indices": _max_pool,
     "avg_pool2d": _average_pool,
-    "randn_like": lambda call, x, **_: call.add("RandomNormalLike", x, dtype=TensorProto.FLOAT),
+    "randn_like": lambda call, x, **_: call.add("RandomNormalLike", x, dtype=ELEMENT_TYPES["float32"]),
     "multinomial": lambda call, p, count, *_: call.add(
-        "Multinomial", call.add("Log", p), dtype=TensorProto.INT64, sample_size=count
+        "Multinomial", call.add("Log", p), dtype=ELEMENT_TYPES["int64"], sample_size=count
     ),
 }

@@ -4,9 +4,10 @@ For small networks torch spends most of its time between operators, and holds Py
 Runtime runs the traced function, gradients included, in one call that other threads can work beside.
 """
 
+import copy
 import logging
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -43,13 +44,20 @@ class Program:
         self.outputs = [f"output_{index}" for index in range(len(results))]
         for name, result in zip(self.outputs, results, strict=True):
             tracer.graph.output(name, tracer.name_of(result), result.detach().numpy().dtype, None)
-        model = tracer.graph.model()
-        used = {name for node in model.graph.node for name in node.input}
-        del model.graph.input[:]
-        model.graph.input.extend(tensor for tensor in tracer.graph.inputs if tensor.name in used)
+        self.graph = tracer.graph
+        self.graph.prune(inputs=True)
+        used = {value.name for value in self.graph.inputs}
         self.inputs = [name for name in inputs if name in used]
-        self.feeds: dict[str, Any] = {name: weight.detach().numpy() for name, weight in live.items() if name in used}
-        self.session = open_session(model.SerializeToString())
+        self.feeds = {name: weight.detach().numpy() for name, weight in live.items() if name in used}
+        self.session = open_session(self.graph.serialised())
+
+    def fixing(self, storage: Array, threads: int) -> "Program":
+        """Returns a faster copy, in which the weights that lie in `storage` keep their present values."""
+        fixed = {name: weight for name, weight in self.feeds.items() if np.may_share_memory(weight, storage)}
+        program = copy.copy(self)
+        program.feeds = {name: weight for name, weight in self.feeds.items() if name not in fixed}
+        program.session = open_session(self.graph.serialised(fixed), threads)
+        return program
 
     def __call__(self, arrays: Mapping[str, Array]) -> list[Array]:
         feeds = self.feeds.copy()

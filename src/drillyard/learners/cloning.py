@@ -12,10 +12,11 @@ from drillyard.experience.chunk import Chunk, Sequences
 from drillyard.experience.tape import Columns, sensor_columns, sensors
 from drillyard.experience.transitions import minibatch, outcomes, pick
 from drillyard.graphs.program import Tensors, as_tensors
-from drillyard.learners.learner import Setup, scheduled
+from drillyard.learners.learner import Learner, scheduled
 from drillyard.nets.actor import ACTION_RANGE, Actor
+from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import total
-from drillyard.nets.optimizer import Losses, Optimizer, Weights
+from drillyard.nets.optimizer import Optimizer
 
 EPOCHS = 3
 LOSS = "Losses/Pretraining Loss"
@@ -24,22 +25,25 @@ LOSS = "Losses/Pretraining Loss"
 class Cloning(nn.Module):
     """Its only state is its optimiser's."""
 
-    def __init__(self, setup: Setup, settings: CloningSettings, actor: Actor, weights: Weights, demos: Chunk) -> None:
+    def __init__(self, learner: Learner, settings: CloningSettings, demos: Chunk) -> None:
         super().__init__()
+        setup, actor = learner.setup, learner.actor
         self.setup, self.settings = setup, settings
         self._student = (actor,)  # In a tuple, so that it stays out of this module's state.
         self.columns = pick(outcomes(demos, setup.spec.action_spec.discrete_branches), "allowed", "sent", "one_hot")
-        memory = setup.settings.network_settings.memory
-        sequence_length = memory.sequence_length if memory else 1
+        sequence_length = learner.sequence_length
         self.sequences = demos.segments.cut(sequence_length)
         self.batch_size = settings.batch_size or setup.settings.hyperparameters.batch_size
         self.batch_sequences = max(1, min(self.batch_size // sequence_length, len(self.sequences)))
-        self.optimizer = Optimizer(self.loss, [weights], actor, fixed_shapes=not memory)
+        rows, fixed = self.batch_sequences * sequence_length, not learner.recurrent
+        self.optimizer = Optimizer(
+            self.loss, [learner.actor_weights], actor, learner.cores, rows, fixed_shapes=fixed, alone=True
+        )
 
     @staticmethod
-    def of(setup: Setup, actor: Actor, weights: Weights) -> "Cloning | None":
-        settings = setup.settings.behavioral_cloning
-        return Cloning(setup, settings, actor, weights, setup.demonstrations[settings.demo_path]) if settings else None
+    def of(learner: Learner) -> "Cloning | None":
+        settings = learner.setup.settings.behavioral_cloning
+        return Cloning(learner, settings, learner.setup.demonstrations[settings.demo_path]) if settings else None
 
     @property
     def actor(self) -> Actor:
@@ -72,11 +76,14 @@ class Cloning(nn.Module):
     def epoch(self, learning_rate: float) -> None:
         """One pass over the shuffled demonstrations, or over `samples_per_update` rows of them."""
         rng, most_batches = self.setup.rng, self.settings.samples_per_update // self.batch_size or None
-        for sequences in islice(self.sequences.shuffled(self.batch_sequences, rng), most_batches):
-            if self.setup.stopping.is_set():
-                break
-            batch = self._batch(sequences)
-            self.optimizer.step(batch | {"noise": rng.standard_normal(batch["sent"].shape, np.float32)}, learning_rate)
+        for sequences in self.setup.until_stopped(
+            islice(self.sequences.shuffled(self.batch_sequences, rng), most_batches)
+        ):
+            self._step(sequences, learning_rate)
+
+    def _step(self, sequences: Sequences, rate: float) -> None:
+        noise = sequences.noise(self.columns["sent"].shape[1], self.setup.rng)
+        self.optimizer.step(lambda part: self._batch(sequences[part]) | {"noise": noise(part)}, sequences.length, rate)
 
     def update(self, step: int) -> None:
         """Follows an update of the learner's own."""

@@ -1,22 +1,28 @@
 """What the training loop knows of an algorithm."""
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from itertools import takewhile
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
 from torch import nn
 
 from drillyard.config import BehaviorSettings
-from drillyard.errors import ConfigError
 from drillyard.experience.chunk import Chunk, Sequences
+from drillyard.graphs.program import Tensors
 from drillyard.nets.actor import Actor
+from drillyard.nets.cores import Cores
 from drillyard.nets.crew import Crew
+from drillyard.nets.gradients import Losses
+from drillyard.nets.layers import row_work
 from drillyard.nets.optimizer import Optimizer, Weights
 from drillyard.rewards.mix import Report, Rewards
 from drillyard.specs import BehaviorSpec
+
+Item = TypeVar("Item")
 
 LONGEST_TRACED = 32  # steps in a sequence. Beyond this, torch's own LSTM beats one that is unrolled.
 
@@ -36,6 +42,9 @@ class Setup:
     other_devices: tuple[torch.device, ...] = ()  # Each has a replica, which takes a share of every minibatch.
     bfloat16: bool = False
 
+    def until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
+        return takewhile(lambda _: not self.stopping.is_set(), items)
+
 
 class Learner(nn.Module):
     """Its `state_dict` is all that it needs to go on, once `finish` has returned."""
@@ -48,19 +57,20 @@ class Learner(nn.Module):
         network = setup.settings.network_settings
         self.recurrent = network.memory is not None
         self.sequence_length = network.memory.sequence_length if network.memory else 1
-        self.traceable = self.sequence_length <= LONGEST_TRACED
         self.batch_sequences = max(1, setup.settings.hyperparameters.batch_size // self.sequence_length)
-        if self.batch_sequences <= len(setup.other_devices):
-            raise ConfigError("A minibatch has fewer sequences than there are devices. Raise batch_size.")
+        self.batch_rows = self.batch_sequences * self.sequence_length
         self.crew: Crew | None = None
         self.actor = Actor(setup.spec, network, squashed=squashed).to(setup.device)
         self.actor_weights = Weights(self.actor.parameters())
+        self.cores = Cores(setup.threads, self.batch_rows * row_work(self.actor))
         self.rewards = Rewards(
             setup.spec,
             setup.settings.reward_signals,
             setup.demonstrations,
             setup.report,
             setup.device,
+            self.cores,
+            self.batch_rows,
             fixed_shapes=not self.recurrent,
         )
 
@@ -69,19 +79,27 @@ class Learner(nn.Module):
         self.crew = crew
         for part in self.modules():
             if isinstance(part, Optimizer):
-                part.crew, part.lowered = crew, self.setup.bfloat16
+                part.crew, part.gradients.lowered = crew, self.setup.bfloat16
 
     def chunk_rows(self, step: int) -> int:
         """It wants a chunk when more rows than this are finished. 0 takes each segment as soon as it can."""
         return 0
 
+    def make_optimizer(
+        self,
+        loss: Callable[[Tensors], Losses],
+        groups: Sequence[Weights],
+        network: nn.Module,
+        *,
+        fixed_shapes: bool = True,
+        alone: bool = False,
+    ) -> Optimizer:
+        fixed_shapes &= self.sequence_length <= LONGEST_TRACED
+        return Optimizer(loss, groups, network, self.cores, self.batch_rows, fixed_shapes=fixed_shapes, alone=alone)
+
     def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
-        """Takes this process's share, padded for an optimizer that traces. Torch itself does better without padding."""
-        if self.crew:
-            sequences = sequences[self.crew.share]
-            optimizer.rows = int(sequences.length.sum())
-        pad = self.recurrent and optimizer.will_trace(len(sequences) * self.sequence_length)
-        return Sequences(sequences.start, sequences.length, self.sequence_length) if pad else sequences
+        """Pads them for an optimizer that compiles. Torch itself does better without padding."""
+        return sequences.padded(self.sequence_length) if self.recurrent and optimizer.gradients.compiles else sequences
 
     def learn(self, chunk: Chunk, step: int) -> None:
         """Returns when the actor has learned from the chunk. Work that acting does not wait for may go on."""
@@ -92,6 +110,7 @@ class Learner(nn.Module):
 
     def close(self) -> None:
         """Ends its threads."""
+        self.cores.close()
 
 
 def scheduled(start: float, floor: float, schedule: str, progress: float) -> float:

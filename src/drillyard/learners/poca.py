@@ -10,7 +10,7 @@ from drillyard.experience.tape import NULL_ROW, Columns
 from drillyard.graphs.program import Tensors
 from drillyard.learners.ppo import Ppo
 from drillyard.nets.critics import GroupCritic
-from drillyard.nets.optimizer import Losses
+from drillyard.nets.gradients import Losses
 
 FEWEST_MOMENTS = 64  # in a batch of the critic's, so that its gradient stays an average over many situations
 
@@ -18,7 +18,7 @@ FEWEST_MOMENTS = 64  # in a batch of the critic's, so that its gradient stays an
 class Poca(Ppo):
     TRAINER_TYPES = ("poca",)
     ESTIMATES: ClassVar = [*Ppo.ESTIMATES, (0.25, "Losses/Baseline Loss", "Policy/{} Baseline Estimate")]
-    CRITIC_READS: ClassVar = ["target", "baseline", "epsilon"]
+    CRITIC_READS: ClassVar = ["target", "baseline"]
     critic: GroupCritic
 
     def make_critic(self) -> GroupCritic:

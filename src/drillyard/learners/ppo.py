@@ -5,13 +5,13 @@ So they can learn apart with the same result, and the critic does so in the back
 next chunk.
 """
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
 from functools import partial
 from typing import ClassVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from drillyard.config import OnPolicyHyperparameters
 from drillyard.experience.chunk import Chunk, Sequences
@@ -20,15 +20,17 @@ from drillyard.experience.tape import Columns
 from drillyard.experience.transitions import minibatch, outcomes, pick
 from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
-from drillyard.learners.cores import plan, use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, fork, learning_rate, scheduled
 from drillyard.learners.resident import resident
 from drillyard.learners.tuning import KL, Growth, Pace, ValueScale, divergence
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import Critic, ValueCritic
+from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import join, total
-from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
+from drillyard.nets.optimizer import Optimizer, Weights, row_mean
 from drillyard.steps import Array
+
+POLICY_LOSS = "Losses/Policy Loss"
 
 
 def clipped_objective(log_ratio: Tensor, advantage: Tensor, epsilon: Tensor) -> Tensor:
@@ -48,24 +50,20 @@ class Ppo(Learner):
         assert isinstance(setup.settings.hyperparameters, OnPolicyHyperparameters)
         self.hyperparameters = setup.settings.hyperparameters
         self.critic = self.make_critic().to(setup.device)
-        self.appraise = Appraiser(self.critic, setup.device)
+        self.appraise = Appraiser(self.critic, setup.device, self.cores)
         self.shared = self.hyperparameters.shared_critic and isinstance(self.critic, ValueCritic)
-        fixed = self.traceable
         if self.shared:
             self.actor_weights = Weights([*self.actor.parameters(), *self.critic.parameters()])
-            self.actor_optimizer = Optimizer(self.actor_loss, [self.actor_weights], self, fixed_shapes=fixed)
         else:
-            self.actor_optimizer = Optimizer(self.actor_loss, [self.actor_weights], self.actor, fixed_shapes=fixed)
-            fixed &= isinstance(self.critic, ValueCritic)
-            weights = Weights(self.critic.parameters())
-            self.critic_optimizer = Optimizer(self.critic_loss, [weights], self.critic, fixed_shapes=fixed)
+            weights, fixed = Weights(self.critic.parameters()), isinstance(self.critic, ValueCritic)
+            self.critic_optimizer = self.make_optimizer(self.critic_loss, [weights], self.critic, fixed_shapes=fixed)
+        network = nn.ModuleList([self.actor, *[self.critic] * self.shared])
+        self.actor_optimizer = self.make_optimizer(self.actor_loss, [self.actor_weights], network)
         self.value_scale = ValueScale(self.critic.head) if self.hyperparameters.normalize_values else None
         share = self.hyperparameters.buffer_growth
         self.growth = Growth(self.hyperparameters.buffer_size, share) if share else None
         self.pace = Pace(target_kl) if (target_kl := self.hyperparameters.target_kl) else None
-        self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
-        self.background = ThreadPoolExecutor(1, "critic")
-        self.job: Future[None] | None = None
+        self.cloning = Cloning.of(self)
 
     def chunk_rows(self, step: int) -> int:
         return self.growth.rows(step) if self.growth else self.hyperparameters.buffer_size
@@ -87,7 +85,7 @@ class Ppo(Learner):
         policy = -row_mean(clipped_objective(join(log_ratios), batch["advantage"], batch["epsilon"]), batch)
         entropy = total(entropies)
         loss = policy - batch["beta"] * entropy
-        statistics = {"Losses/Policy Loss": policy.abs(), "Policy/Entropy": entropy}
+        statistics = {POLICY_LOSS: policy, "Policy/Entropy": entropy}
         if self.pace:
             statistics[KL] = row_mean(divergence(join(log_ratios)), batch)
         if self.shared:
@@ -111,9 +109,11 @@ class Ppo(Learner):
     def targets(self, chunk: Chunk, raw: Columns) -> Columns:
         """Returns the columns that the losses read, with the observations normalised once for all epochs."""
         columns = self.actor.normalizer.apply_to(raw)
-        estimates, memories = self.appraise(chunk, columns)
-        estimates, steps = self.value_scale.to_returns(estimates) if self.value_scale else estimates, chunk.steps
+        steps = chunk.steps
         reward, discount = self.rewards.receive(chunk, raw), self.rewards.discount(raw["done"][steps])
+        endings = chunk.final[~self.rewards.discount(raw["done"][chunk.final - 1]).any(1)]
+        estimates, memories = self.appraise(chunk, columns, unneeded=endings)
+        estimates = self.value_scale.to_returns(estimates) if self.value_scale else estimates
         if self.pace:
             self.pace.observe(reward, discount)
         if self.growth:
@@ -138,30 +138,28 @@ class Ppo(Learner):
         rate = learning_rate(setup.settings, step)
         beta = scheduled(chosen.beta, 1e-5, chosen.beta_schedule, progress)
         epsilon = scheduled(chosen.epsilon, 0.1, chosen.epsilon_schedule, progress)
+        constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
 
-        work = chosen.batch_size * self.actor_optimizer.row_work
-        use_threads(useful_threads(work, setup.threads))
         raw = self.outcomes(chunk)
         columns = self.targets(chunk, raw)
-        actor_rate = rate * float(self.pace.factor) if self.pace else rate
-        setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon})
-        columns["epsilon"] = np.full_like(columns["target"], epsilon)
         columns |= resident(pick(columns), setup.device)
         sequences = chunk.segments.cut(self.sequence_length)
-        batches, cores = self.epochs(sequences), plan(work, setup.threads, shared=self.shared)
+        batches = self.epochs(sequences)
         critic_batches = self.critic_batches(chunk, sequences, batches)
-        rest = partial(self._train_the_rest, columns, raw, critic_batches, rate, fork(setup.rng), cores.critic)
-        # A crew must take its steps in one order.
-        self.job = self.background.submit(rest) if cores.side_by_side and not self.crew else None
-        use_threads(cores.actor)
-        constants = {"beta": np.array(beta, np.float32), "epsilon": np.array(epsilon, np.float32)}
+        rest = partial(self._train_the_rest, columns, raw, critic_batches, rate, constants, fork(setup.rng))
+        # The game waits only for the actor, so one that can use both lanes goes first. A crew must keep to one order.
+        if self.actor_optimizer.parts == 1 and not self.crew:
+            self.cores.start(rest)
+        actor_rate = rate * float(self.pace.factor) if self.pace else rate
         self._train_actor(columns, batches, actor_rate, constants)
-        setup.report(statistics := self.actor_optimizer.statistics())
+        statistics = self.actor_optimizer.statistics(absolute=[POLICY_LOSS])
+        setup.report({"Policy/Learning Rate": actor_rate, "Policy/Beta": beta, "Policy/Epsilon": epsilon, **statistics})
         if self.pace and statistics:
             self.pace.update(statistics[KL], rate / chosen.learning_rate)
         if self.cloning:
             self.cloning.update(step)
-        self.job = self.job or self.background.submit(rest)
+        if not self.cores.job:
+            self.cores.start(rest)
 
     def epochs(self, sequences: Sequences, cluster: Array | None = None) -> list[Sequences]:
         shuffled = partial(sequences.shuffled, self.batch_sequences, self.setup.rng, cluster)
@@ -170,19 +168,19 @@ class Ppo(Learner):
     def critic_batches(self, chunk: Chunk, sequences: Sequences, actors: list[Sequences]) -> list[Sequences]:
         return actors
 
-    def _train_actor(
-        self, columns: Columns, batches: list[Sequences], rate: float, constants: dict[str, Array]
-    ) -> None:
+    def _train_actor(self, columns: Columns, batches: list[Sequences], rate: float, constants: Columns) -> None:
         memories = ["memory"] * self.recurrent
         actions = ["continuous", "log_density"] if self.actor.mean else []
         actions += ["allowed", "one_hot", "log_probability"] if self.actor.logits else []
         used = resident(pick(columns, "advantage", *actions, *["target"] * self.shared, *memories), self.setup.device)
-        for sequences in batches:
-            if self.setup.stopping.is_set():
-                break
-            self.actor_optimizer.step(
-                minibatch(used, self.shaped(sequences, self.actor_optimizer), *memories) | constants, rate
-            )
+        for sequences in self.setup.until_stopped(batches):
+            self._step(self.actor_optimizer, lambda part: minibatch(used, part, *memories) | constants, sequences, rate)
+
+    def _step(
+        self, optimizer: Optimizer, gather: Callable[[Sequences], Columns], sequences: Sequences, rate: float
+    ) -> None:
+        shaped = self.shaped(sequences, optimizer)
+        optimizer.step(lambda part: gather(shaped[part]), sequences.length, rate)
 
     def _train_the_rest(
         self,
@@ -190,28 +188,23 @@ class Ppo(Learner):
         raw: Columns,
         batches: list[Sequences],
         rate: float,
+        constants: Columns,
         rng: np.random.Generator,
-        threads: int,
-    ) -> None:
-        use_threads(threads)
-        memories = ["critic_memory"] * self.recurrent
+    ) -> list[dict[str, float]]:
+        """Trains the critic and the reward signals, and returns their statistics."""
+        memories, statistics = ["critic_memory"] * self.recurrent, []
         own = resident({name: columns[name] for name in (*self.CRITIC_READS, *memories)}, self.setup.device)
-        for sequences in batches:
-            if self.setup.stopping.is_set():
-                break
+
+        def gather(part: Sequences) -> Columns:
+            return self.critic.inputs(columns, part.rows) | minibatch(own, part, *memories) | constants
+
+        for sequences in self.setup.until_stopped(batches):
             if not self.shared:
-                shaped = self.shaped(sequences, self.critic_optimizer)
-                self.critic_optimizer.step(
-                    self.critic.inputs(columns, shaped.rows) | minibatch(own, shaped, *memories), rate
-                )
-            self.rewards.update(raw, sequences.rows, rng)
-        if not self.shared:
-            self.setup.report(self.critic_optimizer.statistics())
+                self._step(self.critic_optimizer, gather, sequences, rate)
+            statistics += self.rewards.update(raw, sequences.rows, rng)
+        return statistics if self.shared else [*statistics, self.critic_optimizer.statistics()]
 
     def finish(self) -> None:
-        if job := self.job:
-            self.job = None  # A failure is raised once, so that the save which follows can succeed.
-            job.result()
-
-    def close(self) -> None:
-        self.background.shutdown()
+        """The background's statistics are reported only now, so that timing cannot move them to another summary."""
+        for statistics in self.cores.wait() or ():
+            self.setup.report(statistics)

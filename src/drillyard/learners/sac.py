@@ -4,7 +4,6 @@ import copy
 import math
 from functools import partial
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -15,14 +14,15 @@ from drillyard.experience.tape import Columns, sensor_columns, sensors
 from drillyard.experience.transitions import minibatch, next_observations, outcomes, pick
 from drillyard.graphs.program import Tensors
 from drillyard.learners.cloning import Cloning
-from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.learners.learner import Learner, Setup, learning_rate
 from drillyard.learners.resident import Mirror
 from drillyard.learners.values import Appraiser
 from drillyard.nets.critics import ActionCritic, ValueCritic
 from drillyard.nets.distributions import Choices, log_tanh_slope
+from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import total
-from drillyard.nets.optimizer import Losses, Optimizer, Weights, row_mean
+from drillyard.nets.optimizer import Weights, row_mean
+from drillyard.steps import Array
 
 BRANCH_ENTROPY_SHARE = 0.2  # A branch aims for this share of the most entropy that it could have.
 
@@ -56,9 +56,11 @@ class Sac(Learner):
         critics = Weights([*self.value.parameters(), *self.q1.parameters(), *self.q2.parameters(), self.log_alpha])
         self.target_weights = Weights(self.target.parameters()).flat
         self.value_weights = critics.flat[: len(self.target_weights)]
-        self.optimizer = Optimizer(self.loss, [self.actor_weights, critics], self, fixed_shapes=self.traceable)
-        self.appraise = Appraiser(self.value, setup.device)
-        self.cloning = Cloning.of(setup, self.actor, self.actor_weights)
+        networks = nn.ModuleList([self.actor, self.q1, self.q2, self.value, self.target])
+        networks.log_alpha = self.log_alpha
+        self.optimizer = self.make_optimizer(self.loss, [self.actor_weights, critics], networks, alone=True)
+        self.appraise = Appraiser(self.value, setup.device, self.cores)
+        self.cloning = Cloning.of(self)
         self.replay = Replay(chosen.buffer_size, self.sequence_length, setup.settings.time_horizon)
         self.mirror = Mirror(self.replay.tape, setup.device)
         self.memories = ["memory", "critic_memory"] * self.recurrent
@@ -119,21 +121,23 @@ class Sac(Learner):
         weighed = taken * batch["one_hot"].unsqueeze(1), fresh * choices.log_chance.exp().unsqueeze(1)
         return [values.sum(2) / self.actions.discrete_size for values in weighed]
 
-    def batch(self, sequences: Sequences) -> Columns:
+    def batch(self, sequences: Sequences, noise: Array) -> Columns:
         """Rewards are worked out now, so that old steps are judged by the present reward networks."""
-        # Every member of a crew draws all the noise, so that their generators stay in step.
-        shape = len(sequences), self.sequence_length, self.actions.continuous_size
-        noise = self.setup.rng.standard_normal(shape, np.float32)[self.crew.share if self.crew else slice(None)]
-        sequences = self.shaped(sequences, self.optimizer)
         columns, rows = self.replay.columns, sequences.rows
         near = self.mirror.columns
         batch = minibatch(near, sequences, *self.memories) | next_observations(near, rows)
         batch["reward"] = self.rewards.evaluate(self._for_rewards(columns), rows)
         batch["discount"] = self.rewards.discount(batch["done"])
-        batch["noise"] = noise.reshape(len(noise) * shape[1], shape[2])[: len(rows)]
+        batch["noise"] = noise
         if self.recurrent:
             batch["next_critic_memory"] = columns["critic_memory"][sequences.start + 1]
         return batch
+
+    def _update(self, rate: float) -> None:
+        sequences = self.shaped(self.replay.sample(self.batch_sequences, self.setup.rng), self.optimizer)
+        noise = sequences.noise(self.actions.continuous_size, self.setup.rng)
+        self.optimizer.step(lambda part: self.batch(sequences[part], noise(part)), sequences.length, rate)
+        self.target_weights.lerp_(self.value_weights, self.hyperparameters.tau)
 
     @staticmethod
     def _for_rewards(columns: Columns) -> Columns:
@@ -151,7 +155,6 @@ class Sac(Learner):
 
     def learn(self, chunk: Chunk, step: int) -> None:
         setup, chosen = self.setup, self.hyperparameters
-        use_threads(useful_threads(chosen.batch_size * self.optimizer.row_work // 4, setup.threads))  # four networks
         self.store(chunk)
         counted = max(0, min(len(chunk.steps), step - chosen.buffer_init_steps))
         self.updates_owed += counted / chosen.steps_per_update
@@ -161,12 +164,12 @@ class Sac(Learner):
         rate = learning_rate(setup.settings, step)
         while self.updates_owed >= 1 and not setup.stopping.is_set():
             self.updates_owed -= 1
-            self.optimizer.step(self.batch(self.replay.sample(self.batch_sequences, setup.rng)), rate)
-            self.target_weights.lerp_(self.value_weights, chosen.tau)
+            self._update(rate)
             if self.cloning:
                 self.cloning.update(step)
         while self.reward_updates_owed >= 1 and not setup.stopping.is_set():
             self.reward_updates_owed -= 1
             rows = self.replay.sample(self.batch_sequences, setup.rng).rows
-            self.rewards.update(self._for_rewards(self.replay.columns), rows, setup.rng)
+            for statistics in self.rewards.update(self._for_rewards(self.replay.columns), rows, setup.rng):
+                setup.report(statistics)
         setup.report({"Policy/Learning Rate": rate, **self.optimizer.statistics()})

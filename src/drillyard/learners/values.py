@@ -4,35 +4,44 @@ import numpy as np
 import torch
 
 from drillyard.experience.chunk import Carry, Chunk
-from drillyard.experience.tape import Columns
+from drillyard.experience.tape import Columns, slices
 from drillyard.graphs.program import as_tensors
+from drillyard.nets.cores import Cores
 from drillyard.nets.critics import Critic
-from drillyard.nets.optimizer import slices
 from drillyard.steps import Array
 
 
 class Appraiser:
     """Runs a critic over chunks. A recurrent critic keeps a memory for each episode, from one chunk to the next."""
 
-    def __init__(self, critic: Critic, device: torch.device) -> None:
-        self.critic, self.device = critic, device
+    def __init__(self, critic: Critic, device: torch.device, cores: Cores) -> None:
+        self.critic, self.device, self.cores = critic, device, cores
         self.carry = Carry(critic.estimates * critic.memory.size if critic.memory else 0)
 
     @torch.no_grad()
-    def __call__(self, chunk: Chunk, columns: Columns) -> tuple[Array, Columns]:
-        """Returns [rows, estimates, signals], and for a recurrent critic the column `critic_memory`."""
-        rows = np.arange(chunk.final[-1] + 1)
+    def __call__(self, chunk: Chunk, columns: Columns, unneeded: Array | tuple[()] = ()) -> tuple[Array, Columns]:
+        """Returns [rows, estimates, signals], and for a recurrent critic the column `critic_memory`.
+
+        The estimates of `unneeded` rows may be left at 0.
+        """
+        count = chunk.final[-1] + 1
+        rows = np.arange(count) if self.critic.memory else np.delete(np.arange(count), unneeded)
         parts = slices(columns, len(rows))
-        features, crowds = [], []
-        for part in parts:
+
+        @torch.no_grad()  # again, for the other lane's thread
+        def encode(part: slice) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
             batch = as_tensors(self.critic.inputs(columns, rows[part]), self.device)
-            features.append(self.critic.features(batch))
-            crowds.append({name: batch[name] for name in batch.keys() & {"present"}})
+            return self.critic.features(batch), {name: batch[name] for name in batch.keys() & {"present"}}
+
+        features, crowds = map(list, zip(*self.cores.map(encode, parts), strict=True))
         memories = {}
         if self.critic.memory:
             remembered, memories["critic_memory"] = self._remember(chunk, torch.cat(features))
             features = [remembered[part] for part in parts]
-        return torch.cat(list(map(self.critic.read, features, crowds))).cpu().numpy(), memories
+        found = torch.cat(list(map(self.critic.read, features, crowds))).cpu().numpy()
+        estimates = np.zeros((count, *found.shape[1:]), np.float32)
+        estimates[rows] = found
+        return estimates, memories
 
     def _remember(self, chunk: Chunk, features: torch.Tensor) -> tuple[torch.Tensor, Array]:
         """Steps all episodes through the memory together. Returns its outputs, and its state before each row."""

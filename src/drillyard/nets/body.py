@@ -9,7 +9,7 @@ from drillyard.config import NetworkSettings
 from drillyard.nets.attention import ENTITY_WIDTH, Attention, EntityEmbedding, small_linear
 from drillyard.nets.custom import custom_encoders
 from drillyard.nets.images import ImageEncoder
-from drillyard.nets.layers import HyperLayer, join, swish_layers
+from drillyard.nets.layers import HyperLayer, join, reused, swish_layers
 from drillyard.nets.precision import hidden
 from drillyard.specs import ObservationSpec, ObservationType
 
@@ -42,7 +42,8 @@ class Encoder(nn.Module):
 
         lists = len(fixed) < len(sensors)
         self.own = small_linear(self.size, ENTITY_WIDTH, ENTITY_WIDTH) if lists and fixed else None
-        self.attention = Attention(ENTITY_WIDTH) if lists else None
+        entities = sum(sensor.shape[0] for index, sensor in enumerate(sensors) if index not in fixed)
+        self.attention = reused(Attention(ENTITY_WIDTH), entities) if lists else None
         self.size += ENTITY_WIDTH * lists
         self.parts = nn.ModuleList(custom.get(i) or self._part(sensor, settings) for i, sensor in enumerate(sensors))
 

@@ -19,12 +19,18 @@ class Crew:
     """
 
     def __init__(self, meeting: str, rank: int, size: int) -> None:
-        self.share = slice(rank, None, size)
+        self.rank, self.size = rank, size
         library: Any = distributed
         gloo = library.ProcessGroupGloo
         options = gloo._Options()  # Left to itself, gloo listens on the address that the machine's name stands for.
         options._devices, options._timeout = [gloo.create_device(hostname="127.0.0.1")], PATIENCE
         self.group = gloo(library.FileStore(meeting, size), rank, size, options)
+
+    def share(self, count: int) -> range:
+        """This member's part of so many sequences. With too few to go round, each member takes them all."""
+        if count < self.size:
+            return range(count)
+        return range(count * self.rank // self.size, count * (self.rank + 1) // self.size)
 
     def average(self, tensors: Sequence[Tensor], weight: int) -> list[Tensor]:
         """Returns the weighted means of everyone's vectors. All members must call it in the same order."""
@@ -33,7 +39,8 @@ class Crew:
             self.group.allreduce([sums]).wait()
         except RuntimeError as error:
             raise lost() from error
-        return list((sums[:-1] / sums[-1]).to(tensors[0].device).split([len(tensor) for tensor in tensors]))
+        parts = sums[:-1].split([len(tensor) for tensor in tensors])
+        return [(part / sums[-1]).to(tensors[0].device) for part in parts]
 
 
 def lost() -> RunError:

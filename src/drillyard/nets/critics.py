@@ -17,7 +17,7 @@ from drillyard.errors import ConfigError
 from drillyard.experience.tape import NULL_ROW, Columns, gather, sensor_columns, sensors
 from drillyard.nets.attention import HEADS, Attention, small_linear
 from drillyard.nets.body import Body, Encoder
-from drillyard.nets.layers import swish_layers, xavier
+from drillyard.nets.layers import reused, swish_layers, xavier
 from drillyard.nets.memory import Memory
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array
@@ -112,8 +112,9 @@ class GroupCritic(Critic):
         action_size = spec.action_spec.continuous_size + spec.action_spec.mask_size
         self.observing = small_linear(self.encoder.size, width, width)
         self.acting = small_linear(self.encoder.size + action_size, width, width)
-        self.attention = Attention(width)
+        self.attention = reused(Attention(width), self.estimates * 2)  # The smallest group has two members.
         self.layers = swish_layers(width, width, max(settings.num_layers, 1), gain=math.sqrt(0.125 / width))
+        reused(self.layers, self.estimates)
         self.memory, size = _memory(settings)
         self.head = xavier(size + 1, 1, signals)
         self.register_buffer("most_agents", torch.tensor(1.0))

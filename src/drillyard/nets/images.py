@@ -1,11 +1,12 @@
 """The five image encoders."""
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from drillyard.errors import ConfigError
-from drillyard.nets.layers import linear
+from drillyard.nets.layers import convolves, linear, reused
 from drillyard.nets.precision import hidden
 from drillyard.specs import ObservationSpec
 from drillyard.steps import as_floats
@@ -36,7 +37,7 @@ def _resnet(channels: int) -> list[nn.Module]:
     for width in 16, 32, 32:
         layers += [nn.Conv2d(channels, width, 3, padding=1), nn.MaxPool2d(3, 2), Residual(width), Residual(width)]
         channels = width
-    return [*layers, nn.SiLU()]
+    return [*layers, nn.Flatten(), nn.SiLU()]
 
 
 def _plain(channels: int, kind: str) -> list[nn.Module]:
@@ -44,7 +45,15 @@ def _plain(channels: int, kind: str) -> list[nn.Module]:
     for width, kernel, stride in CONVOLUTIONS[kind]:
         layers += [nn.Conv2d(channels, width, kernel, stride), nn.LeakyReLU()]
         channels = width
-    return layers
+    return [*layers[:-1], nn.Flatten(), *layers[-1:]]  # Before the activation, whose gradient then has one layout.
+
+
+def _channels_last(image: Tensor) -> Tensor:
+    """The same as floats, laid out as torch convolves and pools them fastest. This cannot be traced."""
+    if image.dtype != torch.uint8:
+        return image.contiguous(memory_format=torch.channels_last)
+    pixels = np.stack(list(image.numpy().swapaxes(0, 1)), -1)  # NumPy is several times faster with bytes than torch.
+    return torch.from_numpy(as_floats(pixels)).permute(0, 3, 1, 2)
 
 
 class ImageEncoder(nn.Module):
@@ -60,13 +69,18 @@ class ImageEncoder(nn.Module):
                 f"{SMALLEST_SIDE[kind]} x {SMALLEST_SIDE[kind]}. Enlarge it, or use {' or '.join(fitting)}."
             )
         self.convolutions = nn.Sequential(*_resnet(channels) if kind == "resnet" else _plain(channels, kind))
-        self.dense = linear(self.convolutions(torch.zeros(1, *sensor.shape)).numel(), size, gain=1.41)
+        x = torch.zeros(1, *sensor.shape)
+        for layer in self.convolutions:
+            x = layer(x)
+            reused(layer, x[0, 0].numel())
+        self.convolves = convolves(self)
+        self.dense = linear(x.numel(), size, gain=1.41)
         self.activation = nn.ReLU() if kind == "resnet" else nn.LeakyReLU()
 
     def forward(self, image: Tensor) -> Tensor:
-        if image.dtype == torch.uint8 and image.is_cpu and len(self.convolutions) and self.training:
-            image = torch.from_numpy(as_floats(image.numpy()))  # Several times faster than torch, but not traceable.
+        if self.training and image.is_cpu and self.convolves:
+            image = _channels_last(image)
         elif image.dtype == torch.uint8:
             image = image / 255
-        encoding: Tensor = self.activation(hidden(self.dense, hidden(self.convolutions, image).flatten(1)))
+        encoding: Tensor = self.activation(hidden(self.dense, hidden(self.convolutions, image)))
         return encoding

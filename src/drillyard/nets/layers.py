@@ -1,10 +1,13 @@
 """Dense layers."""
 
 import math
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+
+Module = TypeVar("Module", bound=nn.Module)
 
 
 def linear(inputs: int, outputs: int, gain: float = 1.0, *, deviation: float | None = None) -> nn.Linear:
@@ -41,6 +44,37 @@ def total(terms: list[Tensor]) -> Tensor:
     return sum(terms[1:], terms[0])
 
 
+def reused(module: Module, times: int) -> Module:
+    """Notes that each row passes through the module this many times, as it does for each pixel or entity."""
+    for part in module.modules():
+        vars(part)["uses"] = getattr(part, "uses", 1) * times
+    return module
+
+
+def convolves(network: nn.Module) -> bool:
+    return any(isinstance(part, nn.Conv2d) for part in network.modules())
+
+
+def row_work(network: nn.Module) -> int:
+    """The multiply-adds in a forward pass of one row, roughly."""
+    own = ((part, weight) for part in network.modules() for weight in part.parameters(recurse=False))
+    return sum(getattr(part, "uses", 1) * weight.numel() for part, weight in own)
+
+
+class _RowProducts(torch.autograd.Function):
+    """[n, a, b] and [n, b] -> [n, a]. Torch's own gradient of this takes as long as the rest of the layer."""
+
+    @staticmethod
+    def forward(context: Any, matrices: Tensor, vectors: Tensor) -> Tensor:
+        context.save_for_backward(matrices, vectors)
+        return (vectors.unsqueeze(1) @ matrices.transpose(1, 2)).squeeze(1)
+
+    @staticmethod
+    def backward(context: Any, slope: Tensor) -> tuple[Tensor, Tensor]:
+        matrices, vectors = context.saved_tensors
+        return slope.unsqueeze(2) * vectors.unsqueeze(1), (slope.unsqueeze(1) @ matrices).squeeze(1)
+
+
 class HyperLayer(nn.Module):
     """A dense layer whose weights are generated from a goal (Ha et al. 2017)."""
 
@@ -54,5 +88,14 @@ class HyperLayer(nn.Module):
         self.bias = nn.Parameter(torch.zeros(outputs))
 
     def forward(self, x: Tensor, goal: Tensor) -> Tensor:
-        weight = self.generator(layer_norm(self.goal(goal))).view(-1, x.shape[1], len(self.bias))
-        return functional.silu(torch.bmm(x.unsqueeze(1), weight).squeeze(1) + self.bias)
+        """silu(x W + bias), where W = the generator's weights times the goal's code, plus the generator's bias."""
+        basis, code = self.generator.weight, None
+        # A game mostly has a few goals, or one for each episode. Their own matrices are then a smaller basis.
+        if self.training and goal.is_cpu and not goal.requires_grad:
+            distinct, which = goal.unique(dim=0, return_inverse=True)
+            if 2 * len(distinct) < min(len(goal), len(self.bias)):
+                basis, code = basis @ layer_norm(self.goal(distinct)).T, functional.one_hot(which, len(distinct))
+        code = layer_norm(self.goal(goal)) if code is None else code
+        terms = (x @ basis.view(x.shape[1], -1)).view(-1, len(self.bias), basis.shape[1])
+        mixed: Tensor = _RowProducts.apply(terms, code.to(terms.dtype))  # type: ignore[no-untyped-call]
+        return functional.silu(mixed + x @ self.generator.bias.view(x.shape[1], -1) + self.bias)

@@ -1,23 +1,24 @@
-"""Gradient steps: Adam over flat weights, with the gradient from ONNX Runtime where that is faster."""
+"""Gradient steps: Adam over flat weights, on minibatches that devices and lanes share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeAlias, cast
+from collections.abc import Callable, Collection, Iterable, Sequence
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from drillyard.experience.tape import sensors
-from drillyard.graphs import capture
-from drillyard.graphs.program import Program, Tensors, as_tensors, checked_program
+from drillyard.graphs.program import Tensors
+from drillyard.nets.cores import Cores
 from drillyard.nets.crew import Crew
-from drillyard.nets.precision import bfloat16
+from drillyard.nets.gradients import Batch, Gradients, Losses
+from drillyard.nets.layers import row_work
 from drillyard.steps import Array
 
-Losses: TypeAlias = tuple[Sequence[Tensor], Mapping[str, Tensor]]  # one loss per `Weights`, and statistics by tag
-
-# Multiply-adds in a forward pass. Below this, torch's time goes into calling operators rather than running them.
-SMALL_WORK = 40_000_000
+# In multiply-adds of a forward pass. Each part has a fixed cost, which is far lower in ONNX Runtime than in torch.
+LEAST_TRACED_PART, LEAST_PART = 8_000_000, 30_000_000  # From here on, two lanes are done sooner than one.
+THRIFTY_PART = 100_000_000  # From here on, they also take little more of the processor's time in all.
+MOST_PART = 400_000_000  # This bounds the memory that a step takes.
+LEAST_REUSE = 32  # Every part reads all the weights and writes a whole gradient, so it must use each this often.
 
 
 def row_mean(values: Tensor, batch: Tensors) -> Tensor:
@@ -36,103 +37,73 @@ class Weights:
 
 
 class Optimizer(nn.Module):
-    """Descends `loss`, which may read any tensor of `network` but nothing else that changes.
-
-    With `fixed_shapes`, every batch must be shaped like the first.
-    """
+    """Descends `loss` on minibatches of about `rows` rows. `Gradients` says what the loss may do."""
 
     steps: Tensor
     moments: Tensor
 
     def __init__(
-        self, loss: Callable[[Tensors], Losses], groups: Sequence[Weights], network: nn.Module, *, fixed_shapes: bool
+        self,
+        loss: Callable[[Tensors], Losses],
+        groups: Sequence[Weights],
+        network: nn.Module,
+        cores: Cores,
+        rows: int,
+        *,
+        fixed_shapes: bool,
+        alone: bool = False,
     ) -> None:
+        """`alone` says that no other network could learn in the second lane meanwhile."""
         super().__init__()
-        self.loss, self.groups = loss, groups
-        self.read = [*network.parameters(), *network.buffers()]
-        self.sizes = [len(group.flat) for group in groups]
-        self.device = groups[0].flat.device
-        self.register_buffer("steps", torch.zeros((), device=self.device))
-        self.register_buffer("moments", torch.zeros(2, sum(self.sizes), device=self.device))
-        self.state = [
-            [group.flat for group in groups],
-            *(list(moment.split(self.sizes)) for moment in self.moments),
-        ]
-        # Multiply-adds for one row, roughly: a convolution uses each of its weights at hundreds of places.
-        convolved = sum(part.weight.numel() for part in network.modules() if isinstance(part, nn.Conv2d))
-        self.row_work = sum(self.sizes) + 200 * convolved
-        self.may_capture = fixed_shapes and capture.can_capture(self.device)
-        self.may_trace = fixed_shapes and self.device.type == "cpu" and not convolved and not self.may_capture
-        self.captured: capture.Capture | None = None
-        self.lowered = False
+        sizes, device, work = [len(group.flat) for group in groups], groups[0].flat.device, rows * row_work(network)
+        self.register_buffer("steps", torch.zeros((), device=device))
+        self.register_buffer("moments", torch.zeros(2, sum(sizes), device=device))
+        self.state = [[group.flat for group in groups], *(list(moment.split(sizes)) for moment in self.moments)]
+        self.gradients = Gradients(loss, [group.parameters for group in groups], network, fixed_shapes=fixed_shapes)
+        least = LEAST_TRACED_PART if self.gradients.traces else LEAST_PART if alone else THRIFTY_PART
+        self.cores, self.parts, reuse = cores, 1, LEAST_REUSE * sum(sizes)
+        if device.type == "cpu" and work >= cores.lanes * max(least, reuse):
+            self.parts = cores.lanes * max(1, work // (cores.lanes * max(MOST_PART * cores.threads, 4 * reuse)))
         self.crew: Crew | None = None
-        self.rows = 1  # the weight of this process's gradient among the crew's
-        self.program: Program | None = None
-        self.tags: list[str] = []
-        self.history: list[Array | Tensor] = []
+        self.history: list[Tensor] = []
 
-    def will_trace(self, rows: int) -> bool:
-        return bool(
-            self.program or self.captured or self.may_capture or (self.may_trace and rows * self.row_work < SMALL_WORK)
-        )
+    def step(self, gather: Callable[[slice], Batch], lengths: Array, learning_rate: float) -> None:
+        """Takes a minibatch of sequences with these `lengths`. `gather` returns the batch for a slice of them.
 
-    def gradients(self, batch: Tensors) -> list[Tensor]:
-        """Returns a flat gradient for each group, and then the statistics."""
-        losses, statistics = self.loss(batch)
-        self.tags = list(statistics)
-        flat = []
-        for loss, group in zip(losses, self.groups, strict=True):
-            parts = torch.autograd.grad(loss, group.parameters, retain_graph=len(losses) > 1, materialize_grads=True)
-            flat.append(torch.cat([part.reshape(-1) for part in parts]))
-        return [*flat, torch.stack([value.detach() for value in statistics.values()])]
+        The loss must be a mean over rows, so that the mean of the slices' gradients is the gradient of the whole.
+        """
+        share = self.crew.share(len(lengths)) if self.crew else range(len(lengths))
+        count = min(self.parts, len(share))
+        parts = [slice(*ends) for ends in pairwise(share.start + len(share) * i // count for i in range(count + 1))]
+        lanes = [parts[: count // 2], parts[count // 2 :]] if count > 1 else [parts]
 
-    def _torch_gradients(self, batch: Tensors) -> list[Tensor]:
-        with bfloat16(self.lowered):
-            return self.gradients(batch)
+        def lane(own: list[slice]) -> tuple[list[Tensor], int]:
+            return _weighted_mean((self.gradients(gather(part)), int(lengths[part].sum())) for part in own)
 
-    def _on_device(self, batch: Mapping[str, Array]) -> Sequence[Tensor]:
-        if self.may_capture:
-            example, tolerance = as_tensors(batch, self.device), 2e-2 if self.lowered else 1e-3
-            self.captured = capture.checked_capture(self._torch_gradients, example, self.device, tolerance)
-            self.may_capture = False
-        if self.captured and self.captured.fits(batch):
-            *gradients, statistics = self.captured(batch)
-            return [*gradients, statistics.clone()]
-        return self._torch_gradients(as_tensors(batch, self.device))
-
-    def step(self, batch: Mapping[str, Array], learning_rate: float) -> None:
-        if self.may_trace:
-            if self.will_trace(max(len(array) for array in batch.values() if array.ndim)):
-                self.program = checked_program(self.gradients, self.read, batch)
-            self.may_trace = False
-        if self.program:
-            *arrays, statistics = self.program(batch)
-            self.history.append(statistics)
-            gradients = [torch.from_numpy(array) for array in arrays]
-        else:
-            *gradients, tensor = self._on_device(batch)
-            self.history.append(tensor)
-        if self.crew:  # The statistics too, since some of them steer later updates.
-            *gradients, means_of_all = self.crew.average([*gradients, torch.as_tensor(self.history[-1])], self.rows)
-            self.history[-1] = means_of_all.clone()
+        results, rows = _weighted_mean(self.cores.map(lane, lanes))
+        # The statistics are averaged too, since some of them steer later updates.
+        *gradients, statistics = self.crew.average(results, rows) if self.crew else results
+        self.history.append(statistics)
         weights, means, squares = self.state
-        self.steps += 1
+        self.steps.add_(1)
         # The kernel behind torch.optim.Adam(fused=True), whose Python side costs more than a small network's gradient.
         torch._fused_adam_(
             weights, gradients, means, squares, [], [self.steps] * len(weights),
             lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip
 
-    def statistics(self) -> dict[str, float]:
-        """Returns the means since the last call."""
+    def statistics(self, absolute: Collection[str] = ()) -> dict[str, float]:
+        """Returns the means since the last call. For the `absolute` tags, they are means of each step's size."""
         history, self.history = self.history, []
-        if not history:
-            return {}
-        rows = torch.stack(cast(list[Tensor], history)).cpu().numpy() if isinstance(history[0], Tensor) else history
-        return dict(zip(self.tags, np.mean(rows, 0).tolist(), strict=True))
+        steps = zip(self.gradients.tags, torch.stack(history).cpu().numpy().T, strict=True) if history else ()
+        return {tag: float((np.abs(values) if tag in absolute else values).mean()) for tag, values in steps}
 
 
-def slices(columns: Mapping[str, Array], count: int) -> list[slice]:
-    """Cuts `count` rows into pieces for a pass without gradients, small enough to stay in the processor's cache."""
-    size = max(32, min(1024, 2**20 // max(1, sum(sensor[0].size for sensor in sensors(columns)))))
-    return [slice(start, start + size) for start in range(0, count, size)]
+def _weighted_mean(terms: Iterable[tuple[list[Tensor], int]]) -> tuple[list[Tensor], int]:
+    """Returns the mean, which takes the place of the first term, and the sum of the weights."""
+    means, total = next(terms := iter(terms))
+    for tensors, weight in terms:
+        total += weight
+        for mean, tensor in zip(means, tensors, strict=True):
+            mean.lerp_(tensor, weight / total)
+    return means, total

@@ -7,8 +7,8 @@ from drillyard.config import CuriositySettings
 from drillyard.experience.tape import sensors
 from drillyard.graphs.program import Tensors
 from drillyard.nets.body import Body
+from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import join, swish_layers, xavier
-from drillyard.nets.optimizer import Losses
 from drillyard.rewards.signal import RewardSignal
 from drillyard.specs import BehaviorSpec
 

@@ -10,8 +10,8 @@ from drillyard.experience.tape import Columns, sensors
 from drillyard.experience.transitions import outcomes
 from drillyard.graphs.program import Tensors
 from drillyard.nets.body import Body
+from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import join, linear, xavier
-from drillyard.nets.optimizer import Losses
 from drillyard.rewards.signal import RewardSignal
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array

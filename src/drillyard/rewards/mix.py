@@ -1,6 +1,7 @@
 """A behavior's reward signals side by side, as the trailing axis of rewards and values."""
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -18,9 +19,10 @@ from drillyard.config import (
 )
 from drillyard.errors import ConfigError
 from drillyard.experience.chunk import Carry, Chunk
-from drillyard.experience.tape import Columns
+from drillyard.experience.tape import Columns, slices
 from drillyard.graphs.program import as_tensors
-from drillyard.nets.optimizer import Optimizer, Weights, slices
+from drillyard.nets.cores import Cores
+from drillyard.nets.optimizer import Optimizer, Weights
 from drillyard.rewards.curiosity import Curiosity
 from drillyard.rewards.gail import Gail
 from drillyard.rewards.rnd import Rnd
@@ -48,6 +50,10 @@ def _signal(
     return Rnd(spec, settings)
 
 
+def _rows_of(batch: Columns, part: slice) -> Columns:
+    return {name: column[part] for name, column in batch.items()}
+
+
 class Rewards(nn.Module):
     def __init__(
         self,
@@ -56,6 +62,8 @@ class Rewards(nn.Module):
         demonstrations: Mapping[str, Chunk],
         report: Report,
         device: torch.device,
+        cores: Cores,
+        batch_rows: int,
         *,
         fixed_shapes: bool,
     ) -> None:
@@ -68,7 +76,9 @@ class Rewards(nn.Module):
                     raise ConfigError(f"A reward signal cannot be called {name!r}. Register it under another name.")
                 signal, optimizer = _signal(name, spec, chosen, demonstrations).to(device), None
                 if free := [parameter for parameter in signal.parameters() if parameter.requires_grad]:
-                    optimizer = Optimizer(signal.loss, [Weights(free)], signal, fixed_shapes=fixed_shapes)
+                    optimizer = Optimizer(
+                        signal.loss, [Weights(free)], signal, cores, batch_rows, fixed_shapes=fixed_shapes
+                    )
                 self.add_module(name, signal)
                 self.add_module(f"{name}_optimizer", optimizer)
                 self.learned[name] = signal, optimizer, chosen.learning_rate
@@ -114,12 +124,13 @@ class Rewards(nn.Module):
         self.report({f"Policy/{title} Reward": totals[ended, index] for index, title in enumerate(self.titles)})
         return rewards
 
-    def update(self, columns: Columns, rows: Array, rng: np.random.Generator) -> None:
-        """Takes one gradient step for each learned signal."""
+    def update(self, columns: Columns, rows: Array, rng: np.random.Generator) -> list[dict[str, float]]:
+        """Takes one gradient step for each learned signal, and returns their statistics."""
+        reports = []
         for signal, optimizer, learning_rate in self.learned.values():
-            if optimizer is None:  # A plug-in may be a fixed formula.
-                continue
-            optimizer.step(signal.training_inputs(columns, rows, rng), learning_rate)
-            statistics = optimizer.statistics()
-            signal.updated(statistics)
-            self.report(statistics)
+            if optimizer:  # A plug-in may be a fixed formula.
+                batch = signal.training_inputs(columns, rows, rng)
+                optimizer.step(partial(_rows_of, batch), np.ones_like(rows), learning_rate)
+                reports.append(optimizer.statistics())
+                signal.updated(reports[-1])
+        return reports

@@ -6,7 +6,7 @@ from drillyard.config import RndSettings
 from drillyard.experience.tape import sensors
 from drillyard.graphs.program import Tensors
 from drillyard.nets.body import Body
-from drillyard.nets.optimizer import Losses
+from drillyard.nets.gradients import Losses
 from drillyard.rewards.signal import RewardSignal
 from drillyard.specs import BehaviorSpec
 

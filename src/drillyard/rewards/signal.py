@@ -9,8 +9,8 @@ from drillyard.config import LearnedSignalSettings
 from drillyard.experience.tape import Columns, gather, sensors
 from drillyard.experience.transitions import next_observations, pick
 from drillyard.graphs.program import Tensors
+from drillyard.nets.gradients import Losses
 from drillyard.nets.normalizer import Normalizer
-from drillyard.nets.optimizer import Losses
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array
 
@@ -41,6 +41,7 @@ class RewardSignal(nn.Module):
         raise NotImplementedError
 
     def loss(self, batch: Tensors) -> Losses:
+        """A mean over rows, since a large minibatch comes in parts."""
         raise NotImplementedError
 
     def updated(self, statistics: dict[str, float]) -> None:

@@ -157,9 +157,9 @@ class Archive:
     def _settings_text(self, names: Collection[str] = ()) -> str:
         """Unlike ML-Agents', it leaves out `force` and `resume`, so that training from it can harm no run."""
         behaviors = self.settings.behaviors | {name: entry.trainer.settings for name, entry in self.entries.items()}
-        start = self.settings.checkpoint_settings.model_copy(update={"force": False, "resume": False})
+        start = self.settings.checkpoint_settings.replace(force=False, resume=False)
         changes = {"behaviors": {name: behaviors[name] for name in names or behaviors}, "checkpoint_settings": start}
-        return dump_settings(self.settings.model_copy(update=changes))
+        return dump_settings(self.settings.replace(**changes))
 
 
 def _places(writer: CheckpointWriter) -> set[str]:

@@ -1,14 +1,11 @@
 """`trainer_type: auto`: settings from what a behavior declares. docs/auto.md has the measurements."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 from drillyard.config import BehaviorSettings
-from drillyard.config.fields import Section
 from drillyard.nets.images import SMALLEST_SIDE
 from drillyard.specs import BehaviorSpec
-
-S = TypeVar("S", bound=Section)
 
 RULES: dict[str, Any] = {
     "learning_rate": 1e-3,
@@ -21,19 +18,13 @@ RULES: dict[str, Any] = {
 SMALLEST_BUFFER, STEPS_PER_AGENT, BATCHES = 256, 4, 4
 
 
-def _filled(section: S, **choices: Any) -> S:
-    """Whatever the user has set stays."""
-    return section.model_copy(update={key: choices[key] for key in choices.keys() - section.model_fields_set})
-
-
 def choose(settings: BehaviorSettings, spec: BehaviorSpec, agents: int, *, grouped: bool) -> BehaviorSettings:
     """`agents` is how many decide in one exchange, over all players."""
     shapes, actions = [sensor.shape for sensor in spec.observation_specs], spec.action_spec
     large = sum(shape[0] for shape in shapes if len(shape) == 1) > 128 or actions.continuous_size > 12
     side = min((min(shape[1:]) for shape in shapes if len(shape) == 3), default=math.inf)
     convolves = side >= SMALLEST_SIDE["simple"]
-    network = _filled(
-        settings.network_settings,
+    network = settings.network_settings.unless_set(
         normalize=True,
         hidden_units=256 if large else 128,
         vis_encode_type="simple" if convolves else "fully_connected",
@@ -48,13 +39,13 @@ def choose(settings: BehaviorSettings, spec: BehaviorSpec, agents: int, *, group
         buffer = max(buffer, typed.batch_size)
     # Convolutions have their features still to learn, and need larger steps for that.
     rules = RULES | {"target_kl": 0.03 if convolves and side < math.inf else 0.01}
-    hyperparameters = _filled(typed, buffer_size=buffer, batch_size=max(buffer // BATCHES, sequence), **rules)
+    hyperparameters = typed.unless_set(buffer_size=buffer, batch_size=max(buffer // BATCHES, sequence), **rules)
 
     # Short segments reach the learner while they are fresh. Beyond them the critic's estimate takes over.
     horizon = sequence * math.ceil(min(max(buffer // (2 * agents), 8), 64) / sequence)
     algorithm = settings.trainer_type if settings.trainer_type != "auto" else "poca" if grouped else "ppo"
     chosen = {"trainer_type": algorithm, "hyperparameters": hyperparameters, "network_settings": network}
-    return _filled(settings, time_horizon=horizon).model_copy(update=chosen)
+    return settings.unless_set(time_horizon=horizon).replace(**chosen)
 
 
 def describe(settings: BehaviorSettings) -> str:

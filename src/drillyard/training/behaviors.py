@@ -33,7 +33,7 @@ def _as_saved(settings: BehaviorSettings, checkpoint: Checkpoint | None) -> Beha
     network = NetworkSettings().model_dump() | checkpoint.state.get("network_settings", {}) | {"deterministic": False}
     network |= settings.network_settings.model_dump(exclude_unset=True)
     kept = "poca" if checkpoint.state.get("trainer_type") == "poca" or "Optimizer:adam" in checkpoint.state else "ppo"
-    return settings.model_copy(update={"network_settings": NetworkSettings(**network), "trainer_type": kept})
+    return settings.replace(network_settings=NetworkSettings(**network), trainer_type=kept)
 
 
 class Behaviors:

@@ -21,6 +21,11 @@ from drillyard.training.trainer import Trainer
 logger = logging.getLogger(__name__)
 
 
+def actor_only(settings: BehaviorSettings) -> BehaviorSettings:
+    """Leaves out cloning and the learned rewards, and with them their demonstrations."""
+    return settings.replace(behavioral_cloning=None, reward_signals=BehaviorSettings().reward_signals)
+
+
 @dataclass(frozen=True)
 class Builder:
     seed: int
@@ -40,9 +45,7 @@ class Builder:
         floats_hwc: bool = False,
     ) -> Trainer:
         if self.inference:  # Playing needs no demonstrations, which may be long gone.
-            settings = settings.model_copy(
-                update={"behavioral_cloning": None, "reward_signals": BehaviorSettings().reward_signals}
-            )
+            settings = actor_only(settings)
         users = settings.behavioral_cloning, settings.reward_signals.gail
         demonstrations = {
             path: recorded_chunk([(demo.steps, demo.actions) for demo in read_demos(path, spec, floats_hwc=floats_hwc)])

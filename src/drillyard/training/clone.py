@@ -2,7 +2,6 @@
 
 import logging
 import math
-import secrets
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -19,15 +18,15 @@ from drillyard.experience.chunk import Sequences
 from drillyard.experience.tape import sensors
 from drillyard.experience.transitions import recorded_chunk
 from drillyard.learners.cloning import LOSS, Cloning
-from drillyard.learners.cores import use_threads, useful_threads
 from drillyard.nets.actor import ACTION_RANGE
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.training.archive import Archive
 from drillyard.training.auto import choose
-from drillyard.training.build import Builder
+from drillyard.training.build import Builder, actor_only
 from drillyard.training.checkpoints import shared_state
 from drillyard.training.devices import explaining_memory, named_devices
 from drillyard.training.folder import RunFolder
+from drillyard.training.start import seeded
 from drillyard.training.timers import Timers
 
 logger = logging.getLogger(__name__)
@@ -71,16 +70,14 @@ def clone(
     """Fits the behavior's actor to all but a `holdout` share of the episodes, and saves it as a run at step 0."""
     demos = _read(demo_path, settings.env_settings.float_image_order)
     name = behavior or _recorded_name(demos)
-    seed = secrets.randbelow(10_000) if settings.env_settings.seed == -1 else settings.env_settings.seed
+    seed = seeded(settings).env_settings.seed
     chosen = _settings_of(name, settings, demos[0].spec)
     demonstrations = recorded_chunk([(demo.steps, demo.actions) for demo in demos])
     seen = tuple(sensor[demonstrations.steps[:32]] for sensor in sensors(demonstrations.columns))
     builder = Builder(seed, named_devices(settings.torch_settings.device))
-    # Only the actor learns here, so the reward modules and their own demonstrations are left out.
-    alone = chosen.model_copy(update={"behavioral_cloning": None, "reward_signals": BehaviorSettings().reward_signals})
     with (
         closing(RunFolder(settings.checkpoint_settings)) as folder,
-        closing(builder.trainer(name, demos[0].spec, alone, seen)) as trainer,
+        closing(builder.trainer(name, demos[0].spec, actor_only(chosen), seen)) as trainer,
     ):
         trainer.export()  # What would fail at the end fails now.
         learner, (training, held_out) = trainer.learner, _split(demonstrations.segments, holdout, trainer.rng)
@@ -89,14 +86,10 @@ def clone(
         batch_size = batch_size or max(BATCH_ROWS, BATCH_SEQUENCES * learner.sequence_length)
         lessons = CloningSettings(demo_path=demo_path, batch_size=batch_size)
         taught = replace(demonstrations, segments=training)
-        cloning = Cloning(trainer.setup, lessons, learner.actor, learner.actor_weights, taught)
+        cloning = Cloning(learner, lessons, taught)
         batches = len(cloning.sequences) // cloning.batch_sequences
         epochs = epochs or max(LEAST_EPOCHS, math.ceil(LEAST_GRADIENT_STEPS / batches))
-        use_threads(useful_threads(batch_size * cloning.optimizer.row_work, builder.threads))
-        try:
-            _fit(cloning, training, epochs, learning_rate)
-        finally:
-            use_threads(builder.threads)
+        _fit(cloning, training, epochs, learning_rate)
         trainer.adopt_loaded_weights()
 
         archive = Archive(settings, folder, resuming=False, from_mlagents=False)

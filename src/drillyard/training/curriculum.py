@@ -31,7 +31,7 @@ def with_seeds(parameters: Mapping[str, ParameterSettings], seed: int) -> dict[s
     def seeded(lesson: Lesson) -> Lesson:
         if lesson.value.seed != -1:
             return lesson
-        return lesson.model_copy(update={"value": lesson.value.model_copy(update={"seed": next(seeds) % 2**31})})
+        return lesson.replace(value=lesson.value.replace(seed=next(seeds) % 2**31))
 
     return {
         name: ParameterSettings.model_construct(curriculum=tuple(map(seeded, p.curriculum)))

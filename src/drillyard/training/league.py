@@ -127,7 +127,7 @@ class League:
             return
         seat.fielded = roster.draw()
         if seat.fielded.model is None:
-            seat.frozen.actor.load_state_dict(seat.fielded.weights or roster.weights())
+            seat.frozen.load_state(seat.fielded.weights or roster.weights())
         seat.side.assign(seat.fielded.model or seat.frozen, learning=False)
 
     def advance(self, trainer: Trainer, episodes: Episodes) -> bool:

@@ -231,6 +231,6 @@ class Outpost:
             policy = OnnxPolicy(path, post.own.actor.spec)
         elif assignment.state is not None:
             policy = post.own
-            post.own.actor.load_state_dict({n: torch.tensor(a) for n, a in assignment.state.items()}, strict=False)
+            post.own.load_state({name: torch.tensor(array) for name, array in assignment.state.items()}, strict=False)
         post.assign(policy, learning=assignment.learning)
         return post

@@ -1,7 +1,7 @@
 """Data-parallel learning. A process for each further device builds the same learner, and is given the same chunks.
 
-With the same random numbers, all of them cut the same minibatches. `Learner.shaped` gives each its share, and
-`Optimizer.step` averages their gradients, so their weights never part.
+With the same random numbers, all of them cut the same minibatches. `Optimizer.step` gives each its share, and
+averages their gradients, so their weights never part.
 """
 
 import os

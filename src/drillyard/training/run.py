@@ -6,8 +6,6 @@ import time
 from collections.abc import Collection
 from typing import TYPE_CHECKING
 
-import torch
-
 from drillyard.config import RunSettings
 from drillyard.envs.pool import EditorGoneError, Player, Pool
 from drillyard.errors import DrillyardError
@@ -245,4 +243,3 @@ class Run:
             self.interrupts.stopping.set()
             self.interrupts.saved.set()
             self.behaviors.close()
-            torch.set_num_threads(self.builder.threads)

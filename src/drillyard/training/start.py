@@ -64,7 +64,7 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
         settings = _counted(settings)
         # Reading checkpoints imports torch. A run that has none does that later, while its players boot.
         origins = _read_origins(settings, folder, interrupts) if _starts_from_files(settings) else None
-        settings = _seeded(settings, origins.shared["seed"] if origins else None)
+        settings = seeded(settings, origins.shared["seed"] if origins else None)
         seed = settings.env_settings.seed
         logger.info("Run %s, seed %d.", folder.path, seed)
 
@@ -135,7 +135,7 @@ def launch(settings: RunSettings, seed: int, logs: Path, worker: int, serial: in
 
 
 def with_env(settings: RunSettings, **changes: object) -> RunSettings:
-    return settings.model_copy(update={"env_settings": settings.env_settings.model_copy(update=changes)})
+    return settings.replace(env_settings=settings.env_settings.replace(**changes))
 
 
 def _counted(settings: RunSettings) -> RunSettings:
@@ -180,11 +180,10 @@ def _read_origins(settings: RunSettings, folder: RunFolder, interrupts: Interrup
     return Origins(settings, folder)
 
 
-def _seeded(settings: RunSettings, saved: int | None) -> RunSettings:
+def seeded(settings: RunSettings, saved: int | None = None) -> RunSettings:
     """Fills in the seed that was given, or else the resumed run's, or else a new one."""
     env = settings.env_settings
     seed = env.seed if env.seed != -1 else secrets.randbelow(10_000) if saved is None else saved
-    parameters = with_seeds(settings.environment_parameters, seed)
-    return settings.model_copy(
-        update={"env_settings": env.model_copy(update={"seed": seed}), "environment_parameters": parameters}
+    return with_env(settings, seed=seed).replace(
+        environment_parameters=with_seeds(settings.environment_parameters, seed)
     )

@@ -28,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 LEARNERS: dict[str, type[Learner]] = {"ppo": Ppo, "poca": Poca, "sac": Sac}
 MOST_UNLINKED = 512  # Rows. Linking costs about the same for any number up to this.
+ACTING_THREADS = 4  # More gain little on one exchange's batch.
 LAG = "Policy/Lag"
 
 
@@ -81,7 +82,8 @@ class Trainer:
         return signal.strength
 
     def new_policy(self) -> ActorPolicy:
-        return ActorPolicy(self.learner.actor, self.rng, deterministic=self.settings.network_settings.deterministic)
+        deterministic, threads = self.settings.network_settings.deterministic, min(self.setup.threads, ACTING_THREADS)
+        return ActorPolicy(self.learner.actor, self.rng, deterministic=deterministic, threads=threads)
 
     @property
     def training(self) -> bool:
@@ -163,7 +165,7 @@ class Trainer:
 
     def adopt_loaded_weights(self) -> None:
         self._publish()
-        self.policy.actor.load_state_dict(self.learner.actor.state_dict())  # for its buffers
+        self.policy.load_state(self.learner.actor.state_dict())  # for its buffers
 
     def export(self) -> bytes:
         if self.export_options["strength"]:

@@ -5,6 +5,7 @@ field numbers and wire types travel, which leaves us free in two ways: a map is 
 it is on the wire, keeping its order, and a message that is better decoded in bulk is declared as `bytes`.
 """
 
+from collections.abc import Mapping
 from typing import Any, TypeAlias
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -50,24 +51,25 @@ _TABLE = {
 }
 
 
-def _build() -> dict[str, Any]:
-    file = descriptor_pb2.FileDescriptorProto(name="drillyard.proto", syntax="proto3")
-    for name, fields in _TABLE.items():
+def message_classes(table: Mapping[str, str], syntax: str = "proto3") -> dict[str, Any]:
+    """Builds a class for each entry of a table like the one above."""
+    file = descriptor_pb2.FileDescriptorProto(name="drillyard.proto", syntax=syntax)
+    for name, fields in table.items():
         message = file.message_type.add(name=name)
         for number, label, declared in map(str.split, fields.split(",")):
             field = message.field.add(name=label, number=int(number))
             kind = declared.removesuffix("[]")
             field.label = field.LABEL_OPTIONAL if kind == declared else field.LABEL_REPEATED
-            if kind in _TABLE:
+            if kind in table:
                 field.type, field.type_name = field.TYPE_MESSAGE, f".{kind}"
             else:
                 field.type = getattr(field, f"TYPE_{kind.upper()}")
     pool = descriptor_pool.DescriptorPool()  # Our own, so that `mlagents_envs` can live in the same process.
     pool.Add(file)
-    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in _TABLE}
+    return {name: message_factory.GetMessageClass(pool.FindMessageTypeByName(name)) for name in table}
 
 
-_CLASSES = _build()
+_CLASSES = message_classes(_TABLE)
 Message = _CLASSES["Message"]
 Capabilities = _CLASSES["Capabilities"]
 Brain = _CLASSES["Brain"]

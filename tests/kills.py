@@ -1,6 +1,6 @@
 """Kills `drillyard train` at random moments, and checks that every resume goes on from a whole checkpoint.
 
-    python benchmarks/kills.py --kills 100
+    python tests/kills.py --kills 100
 
 Runs save at every chance, so most kills land in a save. Each kill's resume is the next one's victim. What was
 committed is read from `training_status.json`, which takes its place after the checkpoints of the same save.
