@@ -17,7 +17,6 @@ USUAL = {
     "race": "against_mlagents:race",
     "shapes": "against_mlagents:shapes",
     "players": "against_mlagents:players",
-    "limits": "limits:tables",
     "sb3": "against_sb3:tables",
     "api": "api:tables",
     "environments": "environments:tables",

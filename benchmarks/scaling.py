@@ -17,9 +17,9 @@ from benchmarks.running import RACE_PLAYER, play, trained
 from benchmarks.table import Row, Table
 from drillyard.envs.environment import Environment
 from drillyard.envs.player import UnityPlayer
-from drillyard.sdk.worker import WorkerEnvironment
+from drillyard.envs.worker import WorkerEnvironment
 from drillyard.specs import ActionSpec
-from drillyard.training.fleet import Fleet
+from drillyard.training.scale.fleet import Fleet
 from drillyard.training.trainer import Trainer
 
 EXCHANGES = {"balance": 1500, "crowd": 300, "pixels": 300}

@@ -16,7 +16,7 @@ from drillyard.sdk.samplers import draws
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.steps import Actions, Exchange, Reply, Steps
 from drillyard.training import start
-from drillyard.training.display import Display
+from drillyard.training.reporting.display import Display
 from drillyard.wire.side_channel import decode_frames, encode_frame
 
 RACE = Path(__file__).resolve().parents[1] / "benchmarks" / "race"

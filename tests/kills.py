@@ -22,7 +22,7 @@ import psutil
 
 from drillyard import cli
 from drillyard.inference import open_session
-from drillyard.training.checkpoints import read_checkpoint, read_newest
+from drillyard.training.saving.checkpoints import read_checkpoint, read_newest
 
 PROCESSES = multiprocessing.get_context("spawn" if sys.platform == "win32" else "forkserver")
 PLAYER = Path(__file__).resolve().parents[1] / "tests" / "race_player.py"

@@ -8,7 +8,7 @@ from drillyard.nets.optimizer import Optimizer
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
 from drillyard.steps import Steps
 from drillyard.training.build import Builder
-from drillyard.training.devices import named_devices
+from drillyard.training.scale.devices import named_devices
 
 VECTOR = ObservationSpec((5,), name="vector")
 GOAL = ObservationSpec((3,), observation_type=ObservationType.GOAL_SIGNAL, name="goal")

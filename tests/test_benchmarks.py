@@ -10,6 +10,9 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 FIGURE = re.compile(r"[-+]?\d[\d,]*(\.\d+)?(e-\d+)?%?")
 SHAPES = {  # the rows and columns of each table
+    "race": [(1, 7)],
+    "shapes": [(1, 5)],
+    "players": [(1, 4)],
     "sb3": [(4, 4)],
     "api": [(7, 3), (1, 2), (3, 8)],
     "environments": [(5, 2), (9, 6)],

@@ -12,10 +12,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, cast
 
-from drillyard.config.names import suggestion
 from drillyard.envs.build import find_build
 from drillyard.envs.environment import Environment
 from drillyard.errors import PlayerError, SceneError
+from drillyard.names import suggestion
 
 if TYPE_CHECKING:
     from drillyard.sdk import Scene
@@ -60,7 +60,7 @@ def open_environment(
             target, worker_id=worker_id, seed=seed, num_areas=num_areas, timeout_wait=timeout_wait, **player_options
         )
     if separate_process:
-        from drillyard.sdk.worker import WorkerEnvironment
+        from drillyard.envs.worker import WorkerEnvironment
 
         make = partial(open_environment, target, seed=seed, num_areas=num_areas, timeout_wait=timeout_wait)
         return WorkerEnvironment(make, f"{target} (worker {worker_id})", timeout_wait)

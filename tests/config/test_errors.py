@@ -6,8 +6,8 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from drillyard.config import load_settings
-from drillyard.config.names import folder_name
 from drillyard.errors import ConfigError
+from drillyard.names import folder_name
 
 
 def lesson(criteria):

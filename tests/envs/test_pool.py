@@ -9,7 +9,7 @@ from wire_samples import KEY, Client, exchange, floats, hello, record
 from drillyard.config import EngineSettings, EnvSettings
 from drillyard.envs.player import UnityPlayer
 from drillyard.envs.pool import Pool
-from drillyard.sdk.worker import WorkerEnvironment
+from drillyard.envs.worker import WorkerEnvironment
 from drillyard.steps import Reply
 from drillyard.wire.messages import CLOSE, READY
 
@@ -26,7 +26,8 @@ def test_play_can_be_pressed_while_the_run_saves():
         assert again[0].replies
 
     with closing(Pool(lambda *_: UnityPlayer(base_port=port), EnvSettings(), EngineSettings())) as pool:
-        pool.start(lambda player: None, save)
+        pool.on_loss = save
+        pool.start(lambda player: None)
         with Client(port, [*START, CLOSE]):
             ((player, _),) = pool.receive()
             player.send({})

@@ -15,7 +15,7 @@ from drillyard.learners import resident
 from drillyard.learners.ppo import Ppo
 from drillyard.nets.precision import bfloat16
 from drillyard.specs import BehaviorSpec
-from drillyard.training import devices
+from drillyard.training.scale import devices
 
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 SAC = {"trainer_type": "sac", "hyperparameters": {"steps_per_update": 12, "buffer_size": 60}}

@@ -13,7 +13,7 @@ from drillyard.experience.transitions import outcomes
 from drillyard.inference import Memories
 from drillyard.learners.learner import Setup
 from drillyard.specs import BehaviorSpec
-from drillyard.training.stats import Stats
+from drillyard.training.reporting.stats import Stats
 from drillyard.training.trainer import Trainer
 
 ACTIONS = pytest.mark.parametrize("actions", [CONTINUOUS, DISCRETE, HYBRID], ids=["continuous", "discrete", "hybrid"])

@@ -15,15 +15,15 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 import drillyard
 from drillyard.cli import main
-from drillyard.config.names import folder_name
+from drillyard.names import folder_name
 from drillyard.report import write_report
 from drillyard.report.charts import POINTS, compact, thin
 from drillyard.report.phases import advise, phase_seconds
 from drillyard.report.runs import read_runs
 from drillyard.report.settings import compare, flatten
-from drillyard.training.events import EventFile
-from drillyard.training.stats import ELO, REWARD, Method, Tally
-from drillyard.training.timers import Timers
+from drillyard.training.reporting.events import EventFile
+from drillyard.training.reporting.stats import ELO, REWARD, Method, Tally
+from drillyard.training.reporting.timers import Timers
 
 
 @pytest.fixture(autouse=True)
@@ -34,7 +34,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 def stint(folder, opened, first_step, summaries):
     """Writes as the trainer does. `summaries` has (seconds since opening, step, reward or {tag: value})."""
     Path(folder).mkdir(parents=True, exist_ok=True)
-    with mock.patch("drillyard.training.events.time") as clock:
+    with mock.patch("drillyard.training.reporting.events.time") as clock:
         clock.time.return_value = opened
         events = EventFile(Path(folder), first_step, "")
         for seconds, step, values in summaries:

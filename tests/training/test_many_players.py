@@ -45,7 +45,7 @@ def pool(monkeypatch):
     monkeypatch.setattr(pools, "OVERDUE_SECONDS", FOREVER)  # However slowly the test runs.
     settings = EnvSettings(env_path="game", num_envs=3)
     with closing(pools.Pool(lambda *_: Puppet(), settings, EngineSettings(), eager=True)) as pool:
-        pool.start(lambda player: None, lambda: None)
+        pool.start(lambda player: None)
         yield pool
 
 

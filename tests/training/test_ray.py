@@ -17,10 +17,10 @@ from runs import FOREVER, descendants, lessons, listening_beyond_loopback, race,
 import drillyard
 from drillyard.config import load_settings
 from drillyard.errors import ConfigError, RunError
-from drillyard.training import cluster
 from drillyard.training.build import Builder
-from drillyard.training.fleet import Fleet
 from drillyard.training.interrupts import SIGNALS
+from drillyard.training.scale import cluster
+from drillyard.training.scale.fleet import Fleet
 
 needs_ray = pytest.mark.skipif(not find_spec("ray"), reason="needs the extra `ray`")
 

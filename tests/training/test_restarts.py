@@ -9,7 +9,7 @@ from runs import SAC, Bench, lessons, scene, snapshot
 
 from drillyard.config import CheckpointSettings
 from drillyard.errors import DemoError, PlayerError, RunError
-from drillyard.training.folder import RunFolder
+from drillyard.training.saving.folder import RunFolder
 
 MORE = {"max_steps": 900}
 REPLAYING = SAC | {"hyperparameters": SAC["hyperparameters"] | {"save_replay_buffer": True}}

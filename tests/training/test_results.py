@@ -17,8 +17,8 @@ from shapes import feed, network_trainer
 import drillyard
 from drillyard.config import load_settings, plugins
 from drillyard.errors import ConfigError, RunError
-from drillyard.training.dashboard import Dashboard, sparkline
-from drillyard.training.timers import Timers
+from drillyard.training.reporting.dashboard import Dashboard, sparkline
+from drillyard.training.reporting.timers import Timers
 
 
 @pytest.fixture(scope="module")

@@ -16,9 +16,9 @@ from drillyard.experience.tape import sensor_columns
 from drillyard.export.actor import propose
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec
 from drillyard.steps import as_floats
-from drillyard.training.changes import Change
-from drillyard.training.checkpoints import Checkpoint, plain_spec
-from drillyard.training.restore import restore
+from drillyard.training.loading.changes import Change
+from drillyard.training.loading.restore import restore
+from drillyard.training.saving.checkpoints import Checkpoint, plain_spec
 
 ROWS = 12
 MORE = ActionSpec(3, (4, 2, 3))

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from drillyard.config.names import suggestion
 from drillyard.errors import SceneError
+from drillyard.names import suggestion
 
 
 def seeds(seed: int, count: int) -> list[int]:

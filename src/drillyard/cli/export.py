@@ -15,7 +15,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from drillyard.training.saved_models import export_saved
+    from drillyard.training.saving.saved_models import export_saved
 
     for path, step in export_saved(arguments.source, arguments.output).items():
         print(f"Saved {path} from step {step}.")

@@ -17,7 +17,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from drillyard.training.allocator import keep_freed_memory
     from drillyard.training.api import read_settings
-    from drillyard.training.display import choose_display
+    from drillyard.training.reporting.display import choose_display
     from drillyard.training.start import train
 
     settings = read_settings(arguments.config, arguments)

@@ -7,9 +7,9 @@ from typing import Any, TypeAlias
 
 from drillyard.config.behavior import BehaviorSettings
 from drillyard.config.document import MAX_DEPTH, Key, read_value
-from drillyard.config.names import suggestion
 from drillyard.config.read_parameters import SAMPLER_KEYS
 from drillyard.errors import ConfigError
+from drillyard.names import suggestion
 
 logger = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from drillyard.config import plugins
 from drillyard.config.behavior import BehaviorSettings, PluginSignalSettings
-from drillyard.config.names import suggestion
 from drillyard.config.obstacles import obstacles
 from drillyard.config.report import Place, Report
 from drillyard.config.run import EnvSettings, RunSettings
 from drillyard.errors import ConfigError
+from drillyard.names import suggestion
 
 
 def check_settings(settings: RunSettings, report: Report) -> None:

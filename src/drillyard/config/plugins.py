@@ -13,8 +13,8 @@ from typing import Annotated, Any, Literal, TypeAlias, get_args
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError, model_validator
 
 from drillyard.config.fields import Section, Text
-from drillyard.config.names import suggestion
 from drillyard.errors import ConfigError, DrillyardError
+from drillyard.names import suggestion
 
 Kind: TypeAlias = Literal["encoders", "reward_signals", "learners", "stats_writers"]
 Factory: TypeAlias = Callable[..., Any]

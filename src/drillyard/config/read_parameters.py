@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from typing import Any, get_args
 
-from drillyard.config.names import nearest, suggestion
 from drillyard.config.parameters import (
     MEASURES,
     CompletionCriteria,
@@ -16,6 +15,7 @@ from drillyard.config.parameters import (
 )
 from drillyard.config.report import Place, Report
 from drillyard.config.sections import ABSENT, as_mapping, build, report_unknown
+from drillyard.names import nearest, suggestion
 
 SAMPLERS: dict[str, type[Sampler]] = {sampler.sampler_type: sampler for sampler in get_args(Sampler)}
 SAMPLER_KEYS = ("sampler_type", "sampler_parameters")

@@ -18,11 +18,11 @@ from drillyard.config.fields import (
     Text,
     Whole,
 )
-from drillyard.config.names import check_run_id, suggestion
 from drillyard.config.obstacles import obstacles
 from drillyard.config.parameters import ParameterSettings
 from drillyard.config.plugins import PluginSettings
 from drillyard.errors import ConfigError
+from drillyard.names import check_run_id, suggestion
 
 RunId = Annotated[Text, AfterValidator(check_run_id)]
 Limit = Annotated[Whole, Field(ge=-1)]

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from drillyard.config import behavior, parameters, plugins, run
 from drillyard.config.document import Key, is_blank
 from drillyard.config.fields import Section
-from drillyard.config.names import nearest, suggestion
 from drillyard.config.report import Place, Report
+from drillyard.names import nearest, suggestion
 
 S = TypeVar("S", bound=Section)
 ABSENT: Any = object()  # Stands for a part whose faults have been reported.

@@ -34,7 +34,7 @@ def decodes_in_workers(choice: str, players: int) -> bool:
 def trial(pool: Pool, seconds: float = TRIAL_SECONDS) -> tuple[float, int]:
     """Plays with blank actions. Returns the decisions a second, and the bytes of memory that the players take."""
     with closing(pool):
-        pool.start(lambda player: None, lambda: None)
+        pool.start(lambda player: None)
         _play(pool, 0)  # The players boot.
         return _play(pool, seconds), sum(map(_memory, psutil.Process().children(recursive=True)))
 

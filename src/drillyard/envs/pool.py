@@ -103,7 +103,7 @@ class Pool:
         """`launch(worker id, serial number)` opens an environment without waiting for it."""
         self.launch, self.settings, self.engine = launch, env, engine
         self.greet: Callable[[Player], None] = lambda player: None
-        self.on_loss: Callable[[], None] = lambda: None
+        self.on_loss: Callable[[], None] = lambda: None  # It is called at each restart.
         self.launched = 0
         self.restarts: list[list[float]] = [[] for _ in range(env.num_envs)]
         self.players: list[Player] = []
@@ -124,9 +124,9 @@ class Pool:
             player.inbox.bell = self.bell
         return player
 
-    def start(self, greet: Callable[[Player], None], on_loss: Callable[[], None]) -> None:
-        """`greet` queues each player's first side-channel messages. `on_loss` is called at each restart."""
-        self.greet, self.on_loss = greet, on_loss
+    def start(self, greet: Callable[[Player], None]) -> None:
+        """`greet` queues each player's first side-channel messages."""
+        self.greet = greet
         for player in self.players:
             greet(player)
             player.send({}, reset=True)

@@ -3,9 +3,10 @@
 The process is also kept from the terminal's Ctrl-C, so that a trainer can save before its players go.
 """
 
+import os
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 if sys.platform == "win32":
@@ -84,3 +85,13 @@ else:
         def cut(self) -> None:
             """Kills every process that was started. Call it once."""
             self._guard.communicate(b"\n")
+
+
+def start_python(tether: Tether, main: Callable[[], None]) -> subprocess.Popen[bytes]:
+    """Runs a module's function in a new Python that finds the same packages, with pipes for its input and output."""
+    return tether.start(
+        [sys.executable, "-P", "-c", f"from {main.__module__} import {main.__name__}; {main.__name__}()"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+    )

@@ -7,9 +7,9 @@ from contextlib import closing
 
 import numpy as np
 
-from drillyard.config.names import folder_name
 from drillyard.errors import ConfigError, RunError
 from drillyard.evaluation.playback import Play, Turn
+from drillyard.names import folder_name
 from drillyard.specs import split_team
 from drillyard.steps import Array, Steps
 

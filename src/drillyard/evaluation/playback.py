@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 from drillyard.catalog import load_scene
 from drillyard.config import RunSettings, load_settings
 from drillyard.config.document import read_document
-from drillyard.config.names import BEST, folder_name, suggestion
 from drillyard.envs.pool import Player
 from drillyard.errors import ModelError
 from drillyard.inference import Memories, OnnxPolicy, runtime
+from drillyard.names import BEST, folder_name, suggestion
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions, Steps
 from drillyard.training.curriculum import Curriculum, with_seeds

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from drillyard.config import NetworkSettings, PluginSettings, plugins
-from drillyard.config.names import suggestion
 from drillyard.errors import ConfigError
 from drillyard.graphs.operators import UnsupportedError
 from drillyard.graphs.tracer import Tracer
+from drillyard.names import suggestion
 from drillyard.specs import ObservationSpec
 
 KINDS = {1: "all_vectors", 2: "all_entities", 3: "all_images"}  # by rank

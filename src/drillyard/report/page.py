@@ -14,7 +14,7 @@ from drillyard.report.history import History
 from drillyard.report.phases import NODES, Advice, advise
 from drillyard.report.runs import Run
 from drillyard.report.settings import compare
-from drillyard.training.stats import ELO, GROUP_REWARD, REWARD
+from drillyard.training.reporting.stats import ELO, GROUP_REWARD, REWARD
 
 LESSON = "Environment/Lesson Number/"
 HEADLINES = {ELO: "Elo", GROUP_REWARD: "Group reward", REWARD: "Reward"}

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from drillyard.config.document import read_document
-from drillyard.config.names import folder_name
 from drillyard.errors import ConfigError, RunError
+from drillyard.names import folder_name
 from drillyard.report.history import History, read_history
 from drillyard.report.phases import phase_seconds
 from drillyard.report.settings import Settings, flatten

@@ -8,11 +8,11 @@ from drillyard.catalog import built_in_config
 from drillyard.config import RunSettings, flag_overrides, load_settings
 from drillyard.config.flags import SECTIONS, flag_for
 from drillyard.config.load import Source
-from drillyard.config.names import suggestion
 from drillyard.errors import ConfigError
+from drillyard.names import suggestion
 from drillyard.training import start
-from drillyard.training.display import Summary, choose_display
-from drillyard.training.listeners import Callback
+from drillyard.training.reporting.display import Summary, choose_display
+from drillyard.training.reporting.listeners import Callback
 from drillyard.training.start import Result
 
 __all__ = ["Result", "Summary", "read_settings", "train"]

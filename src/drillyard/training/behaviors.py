@@ -8,14 +8,14 @@ from drillyard.errors import PlayerError, RunError
 from drillyard.learners.sac import Sac
 from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Steps
-from drillyard.training.archive import Archive
 from drillyard.training.auto import choose, describe
 from drillyard.training.build import Builder
-from drillyard.training.checkpoints import Checkpoint
 from drillyard.training.league import League
-from drillyard.training.origins import Origins
-from drillyard.training.replays import load_replay
-from drillyard.training.restore import restore, shape_of
+from drillyard.training.loading.origins import Origins
+from drillyard.training.loading.restore import restore, shape_of
+from drillyard.training.saving.archive import Archive
+from drillyard.training.saving.checkpoints import Checkpoint
+from drillyard.training.saving.replays import load_replay
 from drillyard.training.side import Side
 from drillyard.training.trainer import Trainer
 

@@ -14,8 +14,8 @@ from drillyard.experience.transitions import recorded_chunk
 from drillyard.learners.learner import Setup
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array
-from drillyard.training.devices import suitable_device
-from drillyard.training.stats import Stats
+from drillyard.training.reporting.stats import Stats
+from drillyard.training.scale.devices import suitable_device
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)

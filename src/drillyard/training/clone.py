@@ -20,14 +20,14 @@ from drillyard.experience.transitions import recorded_chunk
 from drillyard.learners.cloning import LOSS, Cloning
 from drillyard.nets.actor import ACTION_RANGE
 from drillyard.specs import BehaviorSpec, split_team
-from drillyard.training.archive import Archive
 from drillyard.training.auto import choose
 from drillyard.training.build import Builder, actor_only
-from drillyard.training.checkpoints import shared_state
-from drillyard.training.devices import explaining_memory, named_devices
-from drillyard.training.folder import RunFolder
+from drillyard.training.reporting.timers import Timers
+from drillyard.training.saving.archive import Archive
+from drillyard.training.saving.checkpoints import shared_state
+from drillyard.training.saving.folder import RunFolder
+from drillyard.training.scale.devices import explaining_memory, named_devices
 from drillyard.training.start import seeded
-from drillyard.training.timers import Timers
 
 logger = logging.getLogger(__name__)
 

@@ -10,9 +10,9 @@ from drillyard.envs.pool import Player, Pool
 from drillyard.errors import PlayerError, RunError
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Actions, Array, Steps
+from drillyard.training.reporting.timers import Timers
 from drillyard.training.screen import Screen, is_sound
 from drillyard.training.side import Side
-from drillyard.training.timers import Timers
 
 ID_BITS = 0xFFFFFFFF
 

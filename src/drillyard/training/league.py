@@ -14,8 +14,8 @@ from drillyard.envs.side_channels import StatsAggregationMethod
 from drillyard.experience.recorder import Episodes
 from drillyard.inference import OnnxPolicy
 from drillyard.policy import ActorPolicy
+from drillyard.training.reporting.stats import ELO
 from drillyard.training.side import Side
-from drillyard.training.stats import ELO
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)

@@ -12,29 +12,29 @@ from drillyard.errors import DrillyardError
 from drillyard.experience.recorder import Episodes
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Steps
-from drillyard.training.archive import Archive
 from drillyard.training.behaviors import Behaviors
 from drillyard.training.build import Builder
-from drillyard.training.checkpoints import shared_state
 from drillyard.training.collector import Collector
 from drillyard.training.curriculum import Curriculum
-from drillyard.training.devices import explaining_memory, named_devices
-from drillyard.training.display import Display
-from drillyard.training.files import BusyError
-from drillyard.training.folder import RunFolder
 from drillyard.training.interrupts import Interrupts
 from drillyard.training.league import League
-from drillyard.training.listeners import Listeners
-from drillyard.training.origins import Origins
-from drillyard.training.reporter import Reporter
+from drillyard.training.loading.origins import Origins
+from drillyard.training.reporting.display import Display
+from drillyard.training.reporting.listeners import Listeners
+from drillyard.training.reporting.reporter import Reporter
+from drillyard.training.reporting.timers import Timers
+from drillyard.training.saving.archive import Archive
+from drillyard.training.saving.checkpoints import shared_state
+from drillyard.training.saving.files import BusyError
+from drillyard.training.saving.folder import RunFolder
+from drillyard.training.scale.devices import explaining_memory, named_devices
 from drillyard.training.side import Side
 from drillyard.training.standing import Reason, Situation
-from drillyard.training.timers import Timers
 from drillyard.training.trainer import Trainer
 from drillyard.training.watchdog import PATROL_SECONDS, Watchdog
 
 if TYPE_CHECKING:
-    from drillyard.training.fleet import Fleet
+    from drillyard.training.scale.fleet import Fleet
 
 logger = logging.getLogger(__name__)
 
@@ -47,6 +47,7 @@ class Run:
         settings: RunSettings,
         folder: RunFolder,
         origins: Origins,
+        curriculum: Curriculum,
         pool: "Pool | Fleet",
         display: Display,
         interrupts: Interrupts,
@@ -63,7 +64,7 @@ class Run:
             bfloat16=settings.torch_settings.precision == "bfloat16",
         )
         self.timers = Timers()
-        self.curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"], origins.first_serial)
+        self.curriculum = curriculum
         self.league = League(origins.shared["team"])
         self.archive = Archive(settings, folder, resuming=origins.resuming, from_mlagents=origins.from_mlagents)
         if isinstance(pool, Pool):
@@ -105,7 +106,7 @@ class Run:
 
     def _play(self) -> None:
         self.curriculum.announce()
-        self.pool.start(self.curriculum.greet, self._save_progress)
+        self.pool.on_loss = self._save_progress
         self.timers.lap("starting")
         with self.display.showing(self.trainers, self.timers):
             while not self.over:

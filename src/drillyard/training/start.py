@@ -16,18 +16,18 @@ from drillyard.demos import demo_files
 from drillyard.envs.environment import Environment
 from drillyard.envs.headcount import best_count, decodes_in_workers, trial
 from drillyard.envs.pool import Pool
+from drillyard.envs.worker import WorkerEnvironment
 from drillyard.errors import ModelError, RunError
-from drillyard.sdk.worker import WorkerEnvironment
-from drillyard.training.curriculum import with_seeds
-from drillyard.training.display import Display
-from drillyard.training.folder import RunFolder
+from drillyard.training.curriculum import Curriculum, with_seeds
 from drillyard.training.interrupts import Interrupts
-from drillyard.training.listeners import Callback, Listeners
+from drillyard.training.reporting.display import Display
+from drillyard.training.reporting.listeners import Callback, Listeners
+from drillyard.training.saving.folder import RunFolder
 
 if TYPE_CHECKING:
-    from drillyard.training.archive import Entry
-    from drillyard.training.fleet import Fleet
-    from drillyard.training.origins import Origins
+    from drillyard.training.loading.origins import Origins
+    from drillyard.training.saving.archive import Entry
+    from drillyard.training.scale.fleet import Fleet
     from drillyard.training.standing import Reason
 
 logger = logging.getLogger(__name__)
@@ -77,10 +77,16 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
             pool = (_open_fleet if settings.env_settings.ray else open_pool)(settings, first_seed, folder.logs)
             stack.callback(pool.close)
             stack.callback(interrupts.ignore)
+
+        # Importing takes longer than all else. Torch comes while the players boot, and the rest during their reset.
+        origins = origins or _read_origins(settings, folder, interrupts)
+        curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"], origins.first_serial)
+        if isinstance(pool, Pool):  # Remote collectors start their own.
+            pool.start(curriculum.greet)
+        with interrupts.held():
             from drillyard.training.run import Run
 
-        origins = origins or _read_origins(settings, folder, interrupts)
-        run = Run(settings, folder, origins, pool, display, interrupts, listeners)
+        run = Run(settings, folder, origins, curriculum, pool, display, interrupts, listeners)
         run.train()
     behaviors = {name: _outcome(entry, run.reason) for name, entry in run.archive.entries.items()}
     return Result(folder.path, seed, behaviors, interrupts.requested, run.reason)
@@ -101,7 +107,7 @@ def open_pool(settings: RunSettings, seed: int, logs: Path, *, eager: bool = Fal
 
 
 def _open_fleet(settings: RunSettings, seed: int, logs: Path) -> "Fleet":
-    from drillyard.training.fleet import Fleet
+    from drillyard.training.scale.fleet import Fleet
 
     return Fleet(settings, seed, logs)
 
@@ -175,7 +181,7 @@ def _check_inputs(settings: RunSettings) -> None:
 
 def _read_origins(settings: RunSettings, folder: RunFolder, interrupts: Interrupts) -> "Origins":
     with interrupts.held():  # An interrupt in the middle of importing torch can abort the process.
-        from drillyard.training.origins import Origins
+        from drillyard.training.loading.origins import Origins
 
     return Origins(settings, folder)
 

@@ -20,9 +20,9 @@ from drillyard.learners.ppo import Ppo
 from drillyard.learners.sac import Sac
 from drillyard.policy import ActorPolicy
 from drillyard.steps import Array, as_floats
-from drillyard.training.replicas import Replicas
+from drillyard.training.reporting.stats import GROUP_REWARD, REWARD, Stats
+from drillyard.training.scale.replicas import Replicas
 from drillyard.training.standing import Situation, Standing
-from drillyard.training.stats import GROUP_REWARD, REWARD, Stats
 
 logger = logging.getLogger(__name__)
 

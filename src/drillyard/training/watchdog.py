@@ -4,8 +4,8 @@ import logging
 from collections.abc import Mapping
 
 from drillyard.config import RunSettings
-from drillyard.config.names import suggestion
 from drillyard.errors import PlayerError
+from drillyard.names import suggestion
 from drillyard.training.curriculum import Curriculum
 from drillyard.training.league import League
 from drillyard.training.trainer import Trainer

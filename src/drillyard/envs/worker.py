@@ -14,13 +14,12 @@ from typing import IO, Any, NoReturn, cast
 
 from drillyard.envs.environment import Environment
 from drillyard.envs.exception import PlayerHungError
-from drillyard.envs.inbox import Inbox
-from drillyard.envs.tether import Tether
+from drillyard.envs.inbox import WAIT_SLICE, Inbox
+from drillyard.envs.tether import Tether, start_python
 from drillyard.errors import DrillyardError, PlayerError, PlayerLostError, SceneError
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Exchange, Reply
 
-_SLICE = 0.25  # Seconds. On Windows, Ctrl-C gets through only between waits.
 _GRACE = 2.0  # Seconds that a worker gets to close its environment.
 
 
@@ -36,12 +35,7 @@ class WorkerEnvironment:
         self._name, self._timeout, self._closed = name, timeout_wait, False
         self.inbox: Inbox[Any] = Inbox()
         self._tether = Tether()
-        self.process = self._tether.start(
-            [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-        )
+        self.process = start_python(self._tether, work)
         self._outbox = cast(IO[bytes], self.process.stdin)
         # Windows cannot wait on a pipe with a time limit, so a thread does the reading.
         threading.Thread(target=self._read, args=(self.process.stdout,), name="drillyard-worker", daemon=True).start()
@@ -54,7 +48,7 @@ class WorkerEnvironment:
         deadline = time.monotonic() + self._timeout
         while not self._closed:
             try:
-                message = self.inbox.get(timeout=_SLICE)
+                message = self.inbox.get(timeout=WAIT_SLICE)
             except queue.Empty:
                 if self.process.poll() is not None:  # A child of its own may be holding the pipe open.
                     self._lose()

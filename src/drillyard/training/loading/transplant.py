@@ -19,7 +19,7 @@ from drillyard.nets.body import Body, Encoder
 from drillyard.nets.critics import ActionCritic, GroupCritic
 from drillyard.nets.images import ImageEncoder
 from drillyard.steps import Array
-from drillyard.training.changes import NEW, Change, places, shifted
+from drillyard.training.loading.changes import NEW, Change, places, shifted
 
 NEW_DEVIATION = 0.1  # of a new continuous action around 0, on the game's scale
 NEW_CHANCE = 0.02  # of all the new choices of a branch together, at most

@@ -19,12 +19,12 @@ from drillyard.inference import OnnxPolicy
 from drillyard.policy import ActorPolicy
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Steps
-from drillyard.training.cluster import connected
 from drillyard.training.curriculum import Curriculum
-from drillyard.training.outpost import SLOT_BITS, Assignment, Orders, Outpost, Parcel
+from drillyard.training.reporting.timers import Timers
+from drillyard.training.scale.cluster import connected
+from drillyard.training.scale.outpost import SLOT_BITS, Assignment, Orders, Outpost, Parcel
 from drillyard.training.side import Side
 from drillyard.training.start import with_env
-from drillyard.training.timers import Timers
 
 logger = logging.getLogger(__name__)
 
@@ -76,6 +76,7 @@ class Fleet:
         self.specs: dict[str, BehaviorSpec] = {}
         self.remotes: list[Remote] = []
         self.starts = self.resets = 0
+        self.on_loss: Callable[[], None] = lambda: None
         self.patience = BOOT_SECONDS + 4 * self.env.timeout_wait  # A collector's own limits come first.
         with ExitStack() as stack:
             self.ray = stack.enter_context(connected(cast(str, self.env.ray), self.env.collectors))
@@ -99,9 +100,6 @@ class Fleet:
     def as_one_machine(self) -> RunSettings:
         """The settings with all the collectors' players in `num_envs`, which is what `auto` sizes its buffers by."""
         return with_env(self.settings, num_envs=len(self.remotes) * self.env.num_envs)
-
-    def start(self, greet: Callable[[Player], None], on_loss: Callable[[], None]) -> None:
-        self.on_loss = on_loss
 
     def reset(self) -> None:
         self.resets += 1

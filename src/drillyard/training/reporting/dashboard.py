@@ -10,7 +10,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Column, Table
 from rich.text import Text
 
-from drillyard.training.timers import Timers
+from drillyard.training.reporting.timers import Timers
 from drillyard.training.trainer import Trainer
 
 TREND_POINTS = 12

@@ -8,16 +8,18 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace as with_fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from drillyard.errors import RunError
-from drillyard.learners.learner import Learner
 from drillyard.specs import ActionSpec, BehaviorSpec
-from drillyard.training.checkpoints import Checkpoint, shared_state
-from drillyard.training.files import plain_disk_errors, replace
+from drillyard.training.saving.checkpoints import Checkpoint, shared_state
+from drillyard.training.saving.files import plain_disk_errors, replace
+
+if TYPE_CHECKING:
+    from drillyard.learners.learner import Learner
 
 logger = logging.getLogger(__name__)
 
@@ -140,7 +142,7 @@ def _fit_reward_module(name: str, tensors: dict[str, Tensor], own: Mapping[str, 
     tensors |= module
 
 
-def _former_spec(tensors: Mapping[str, Tensor], branches: Sequence[int], learner: Learner) -> BehaviorSpec:
+def _former_spec(tensors: Mapping[str, Tensor], branches: Sequence[int], learner: "Learner") -> BehaviorSpec:
     """What the weights tell of the game that they were trained on. They name no sensor, so the order has to do.
 
     The length of each vector shows only in its normaliser or, if it is the only sensor, in the first layer.
@@ -154,7 +156,7 @@ def _former_spec(tensors: Mapping[str, Tensor], branches: Sequence[int], learner
     return BehaviorSpec(tuple(sensors), ActionSpec(len(tensors.get("actor.mean.bias", ())), tuple(branches)))
 
 
-def imported_weights(checkpoint: Checkpoint, learner: Learner) -> tuple[dict[str, Tensor], BehaviorSpec]:
+def imported_weights(checkpoint: Checkpoint, learner: "Learner") -> tuple[dict[str, Tensor], BehaviorSpec]:
     """Returns an ML-Agents checkpoint under the learner's keys, and the spec that it seems to have."""
     own = learner.state_dict()
     try:

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from drillyard.config import RunSettings
-from drillyard.config.names import folder_name
 from drillyard.errors import RunError
-from drillyard.training.checkpoints import Checkpoint, model_path, read_checkpoint, read_run, shared_state
-from drillyard.training.folder import RunFolder, find_run
-from drillyard.training.mlagents import with_progress
+from drillyard.names import folder_name
+from drillyard.training.loading.mlagents import with_progress
+from drillyard.training.saving.checkpoints import Checkpoint, model_path, read_checkpoint, read_run, shared_state
+from drillyard.training.saving.folder import RunFolder, find_run
 
 logger = logging.getLogger(__name__)
 

@@ -11,11 +11,11 @@ from drillyard.config import NetworkSettings
 from drillyard.errors import RunError
 from drillyard.nets.custom import CustomEncoder
 from drillyard.specs import BehaviorSpec
-from drillyard.training.changes import Change
-from drillyard.training.checkpoints import Checkpoint, saved_spec
-from drillyard.training.mlagents import imported_weights
+from drillyard.training.loading.changes import Change
+from drillyard.training.loading.mlagents import imported_weights
+from drillyard.training.loading.transplant import transplant
+from drillyard.training.saving.checkpoints import Checkpoint, saved_spec
 from drillyard.training.trainer import Trainer
-from drillyard.training.transplant import transplant
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Protocol, TypeAlias
 
 from drillyard.config import PluginSettings, plugins
-from drillyard.training.display import Summary
+from drillyard.training.reporting.display import Summary
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from drillyard.training.stats import ELO, GROUP_REWARD, REWARD, Tally
+from drillyard.training.reporting.stats import ELO, GROUP_REWARD, REWARD, Tally
 
 if TYPE_CHECKING:
-    from drillyard.training.timers import Timers
+    from drillyard.training.reporting.timers import Timers
     from drillyard.training.trainer import Trainer
 
 
@@ -67,7 +67,7 @@ class LiveDisplay(Display):
         from rich.console import Console
         from rich.live import Live
 
-        from drillyard.training.dashboard import Dashboard
+        from drillyard.training.reporting.dashboard import Dashboard
 
         console = Console(soft_wrap=True)  # The terminal wraps long lines, so that a path in one can be copied.
         dashboard = Dashboard(trainers, timers, plain=console.options.ascii_only or console.legacy_windows)

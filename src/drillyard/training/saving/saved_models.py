@@ -5,12 +5,12 @@ from pathlib import Path
 import numpy as np
 
 from drillyard.config import NetworkSettings
-from drillyard.config.names import suggestion
 from drillyard.errors import RunError
 from drillyard.export.actor import VERIFIED_ROWS, export_weights
-from drillyard.training.checkpoints import Checkpoint, read_checkpoint, read_newest, read_run, saved_spec
-from drillyard.training.files import Transaction
-from drillyard.training.folder import NEWEST, PREVIOUS
+from drillyard.names import suggestion
+from drillyard.training.saving.checkpoints import Checkpoint, read_checkpoint, read_newest, read_run, saved_spec
+from drillyard.training.saving.files import Transaction
+from drillyard.training.saving.folder import NEWEST, PREVIOUS
 
 
 def model_of(checkpoint: Checkpoint) -> bytes:

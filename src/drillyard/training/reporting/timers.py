@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from drillyard import __version__
-from drillyard.training.stats import Tally
+from drillyard.training.reporting.stats import Tally
 
 PHASES = "game", "acting", "learning", "saving"
 

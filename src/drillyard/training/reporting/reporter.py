@@ -8,11 +8,11 @@ import numpy as np
 
 from drillyard.envs.pool import Player
 from drillyard.envs.side_channels import StatsAggregationMethod
-from drillyard.training.archive import Archive
 from drillyard.training.curriculum import Curriculum
-from drillyard.training.display import Display, Summary
-from drillyard.training.listeners import Listeners
-from drillyard.training.timers import Timers
+from drillyard.training.reporting.display import Display, Summary
+from drillyard.training.reporting.listeners import Listeners
+from drillyard.training.reporting.timers import Timers
+from drillyard.training.saving.archive import Archive
 from drillyard.training.trainer import Trainer
 
 

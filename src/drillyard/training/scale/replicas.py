@@ -18,7 +18,7 @@ from typing import IO, Any, cast
 
 import torch
 
-from drillyard.envs.tether import Tether
+from drillyard.envs.tether import Tether, start_python
 from drillyard.errors import DrillyardError
 from drillyard.experience.chunk import Chunk
 from drillyard.learners.learner import Learner, Setup
@@ -67,15 +67,7 @@ class Replicas:
     def _start(self) -> None:
         setup, meeting = self.learner.setup, str(Path(self.folder.name, "meeting"))
         size = 1 + len(setup.other_devices)
-        for _ in setup.other_devices:
-            self.processes.append(
-                self.tether.start(
-                    [sys.executable, "-P", "-c", f"from {__name__} import work; work()"],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-                )
-            )
+        self.processes = [start_python(self.tether, work) for _ in setup.other_devices]
         for rank, (process, device) in enumerate(zip(self.processes, setup.other_devices, strict=True), 1):
             own = replace(setup, device=device, report=_ignore, stopping=cast(Any, None))
             _write(process, pickle.dumps((self.build, own, meeting, rank, size)))

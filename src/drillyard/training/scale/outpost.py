@@ -29,9 +29,9 @@ from drillyard.specs import BehaviorSpec
 from drillyard.steps import Array, Steps
 from drillyard.training.collector import Collector
 from drillyard.training.curriculum import Curriculum
+from drillyard.training.reporting.timers import Timers
 from drillyard.training.side import Side
 from drillyard.training.start import launch
-from drillyard.training.timers import Timers
 
 SLOT_BITS = 20  # Each start of a collector has this many bits of slots to itself, so agents' ids stay unique.
 PARCEL_SECONDS = 0.25  # A slow game sends what it has after this long.
@@ -177,7 +177,7 @@ class Outpost:
             eager=True,
         )
         with closing(self.pool):
-            self.pool.start(self.curriculum.greet, lambda: None)
+            self.pool.start(self.curriculum.greet)
             collector = Collector(self.pool, self._meet, Timers())
             collector.slots = (self.serial + 1) << SLOT_BITS
             self.send_at = time.monotonic() + PARCEL_SECONDS

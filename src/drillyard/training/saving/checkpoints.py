@@ -12,11 +12,11 @@ from typing import Any
 
 import torch
 
-from drillyard.config.names import BEST, folder_name
 from drillyard.errors import RunError
+from drillyard.names import BEST, folder_name
 from drillyard.specs import ActionSpec, BehaviorSpec, ObservationSpec, ObservationType
-from drillyard.training.files import Transaction
-from drillyard.training.folder import NEWEST, PREVIOUS, numbered_files
+from drillyard.training.saving.files import Transaction
+from drillyard.training.saving.folder import NEWEST, PREVIOUS, numbered_files
 
 logger = logging.getLogger(__name__)
 

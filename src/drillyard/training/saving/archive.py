@@ -12,14 +12,14 @@ import torch
 from drillyard import __version__
 from drillyard.config import RunSettings, dump_settings
 from drillyard.errors import ModelError, RunError
-from drillyard.training.checkpoints import Checkpoint, CheckpointWriter, model_path, plain_spec
-from drillyard.training.events import EventFile
-from drillyard.training.files import BusyError, Transaction
-from drillyard.training.folder import RunFolder
-from drillyard.training.mlagents import STATUS, keep_originals
-from drillyard.training.replays import write_replay
+from drillyard.training.loading.mlagents import STATUS, keep_originals
+from drillyard.training.reporting.events import EventFile
+from drillyard.training.reporting.stats import Tally
+from drillyard.training.saving.checkpoints import Checkpoint, CheckpointWriter, model_path, plain_spec
+from drillyard.training.saving.files import BusyError, Transaction
+from drillyard.training.saving.folder import RunFolder
+from drillyard.training.saving.replays import write_replay
 from drillyard.training.standing import Best
-from drillyard.training.stats import Tally
 from drillyard.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)

@@ -11,8 +11,8 @@ import numpy as np
 from tensorboard.compat.proto import event_pb2, summary_pb2, types_pb2
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from drillyard.training.files import plain_disk_errors
-from drillyard.training.stats import Tally
+from drillyard.training.reporting.stats import Tally
+from drillyard.training.saving.files import plain_disk_errors
 
 BINS = 30
 

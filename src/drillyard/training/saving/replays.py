@@ -7,8 +7,8 @@ import numpy as np
 
 from drillyard.learners.learner import Learner
 from drillyard.learners.sac import Sac
-from drillyard.training.files import Transaction
-from drillyard.training.folder import REPLAY
+from drillyard.training.saving.files import Transaction
+from drillyard.training.saving.folder import REPLAY
 
 logger = logging.getLogger(__name__)
 

@@ -14,9 +14,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from drillyard.config import CheckpointSettings
-from drillyard.config.names import BEST, suggestion
 from drillyard.errors import RunError
-from drillyard.training.files import DRAFTS, replace
+from drillyard.names import BEST, suggestion
+from drillyard.training.saving.files import DRAFTS, replace
 
 logger = logging.getLogger(__name__)
 

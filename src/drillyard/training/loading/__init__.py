@@ -1,0 +1,1 @@
+"""Starting from what an earlier run, or ML-Agents, has saved."""

@@ -1,0 +1,1 @@
+"""Statistics and timings, and their way to the console, TensorBoard and plug-ins."""

@@ -1,0 +1,1 @@
+"""Learning on GPUs, on several devices, and with collectors on other machines."""
