@@ -62,8 +62,12 @@ def operations(config: Path) -> float:
 
     def step(optimizer, gather, lengths, rate):
         if optimizer not in costs:
-            # The counter knows the products inside torch's plain LSTM, but not oneDNN's.
-            with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+            counter = FlopCounterMode(display=False)
+            counter.mod_tracker = mock.MagicMock(parents={"Global"})  # Its hooks on modules break `autograd.grad`.
+            with (
+                torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+                counter,
+            ):  # It cannot see into oneDNN's LSTM.
                 results = optimizer.gradients._differentiate(as_tensors(gather(slice(None)), torch.device("cpu")))
             costs[optimizer] = counter.get_total_flops(), results[-1]
         counts.append((costs[optimizer][0], 0))

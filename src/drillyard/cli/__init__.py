@@ -70,7 +70,9 @@ def main(words: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     logging.basicConfig(format="[%(levelname)s] %(message)s", handlers=[ErrorStream()])
     logging.getLogger("drillyard").setLevel(logging.INFO)
-    gc.set_threshold(10_000)  # At the default, looking for cycles takes a sixth of the time of importing torch.
+    gc.set_threshold(
+        10_000
+    )  # At the default, looking for cycles takes a third of the time of a scene with many objects.
     arguments = parse(sys.argv[1:] if words is None else words)
     try:
         arguments.command(arguments)

@@ -1,9 +1,11 @@
 """Starts a run, in the order that finds mistakes soonest and changes nothing until none is left."""
 
+import gc
 import logging
 import secrets
 import tempfile
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -83,7 +85,7 @@ def train(settings: RunSettings, display: Display, callback: Callback | None = N
         curriculum = Curriculum(settings.environment_parameters, origins.shared["lessons"], origins.first_serial)
         if isinstance(pool, Pool):  # Remote collectors start their own.
             pool.start(curriculum.greet)
-        with interrupts.held():
+        with _importing(interrupts):
             from drillyard.training.run import Run
 
         run = Run(settings, folder, origins, curriculum, pool, display, interrupts, listeners)
@@ -179,8 +181,23 @@ def _check_inputs(settings: RunSettings) -> None:
                 raise ModelError(f"The opponent {opponent} does not exist. Relative paths start from {Path.cwd()}.")
 
 
+@contextmanager
+def _importing(interrupts: Interrupts) -> Iterator[None]:
+    """An interrupt within torch's import can abort the process, and looking for cycles would take a sixth of it."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with interrupts.held():
+            yield
+    finally:
+        if collecting:
+            gc.freeze()
+            gc.unfreeze()  # Together, these make every object old without visiting it.
+            gc.enable()
+
+
 def _read_origins(settings: RunSettings, folder: RunFolder, interrupts: Interrupts) -> "Origins":
-    with interrupts.held():  # An interrupt in the middle of importing torch can abort the process.
+    with _importing(interrupts):
         from drillyard.training.loading.origins import Origins
 
     return Origins(settings, folder)
