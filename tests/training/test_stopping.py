@@ -34,11 +34,34 @@ def test_a_crowds_first_episodes_are_not_the_best():
     standing = Standing(None, dict)
     standing.agents = 100
     followed([9, 9, 9, 9, 9, 1, 3, 2], standing=standing)
-    assert (standing.window, standing.best.score) == (200, 3)
+    assert (len(standing.window(np.arange(500.0))), standing.best.score) == (200, 3)
     resumed = Standing(None, dict)
     resumed.load_state_dict(standing.state_dict())
     resumed.agents = 100
     assert followed([9] * 5, standing=resumed).best.score == 3
+
+
+def windows(returns, agents):
+    standing, recent = Standing(None, dict), np.zeros(0)
+    standing.agents = agents
+    for latest in returns:
+        yield (recent := standing.window(np.append(recent, latest)))
+
+
+@pytest.mark.parametrize(("agents", "episodes"), [(1, 25), (12, 24), (40, 80)])
+@pytest.mark.parametrize("level", [100, -100])
+def test_the_score_forgets_the_episodes_before_a_clear_change(agents, episodes, level):
+    earlier = np.random.default_rng(0).uniform(0, 40, 150)
+    *_, last = windows([*earlier, *[level] * episodes], agents)
+    assert last.tolist() == [level] * episodes
+
+
+@pytest.mark.parametrize("wins", [None, 0.5, 0.1])
+def test_noise_alone_leaves_the_score_its_hundred_episodes(wins):
+    rng = np.random.default_rng(0)
+    returns = rng.normal(size=3000) if wins is None else 1.0 * (rng.random(3000) < wins)
+    sizes = [len(window) for window in windows(returns, 1)][100:]
+    assert min(sizes) >= 95 and max(sizes) == 100
 
 
 def test_a_new_lesson_starts_a_new_score_and_only_the_last_can_stop():

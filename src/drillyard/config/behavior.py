@@ -212,7 +212,7 @@ class StoppingSettings(Section):
     """`early_stopping`: ends a behavior's training before `max_steps`, in the last lessons only. Not in ML-Agents."""
 
     target_reward: Real | None = None
-    """Stops when the mean return of the last 100 episodes, or two per agent if that is more, reaches this."""
+    """Stops when the mean return of the recent episodes, usually the last 100, reaches this."""
     target_elo: Real | None = None
     """Stops when the rating reaches this. For `self_play`."""
     plateau_steps: Count | None = None

@@ -38,7 +38,7 @@ class EnvSettings(Section):
     """`env_settings`: which game to run, and how many of it."""
 
     env_path: Text | None = None
-    """A Unity build, a built-in scene, FILE.py:FUNCTION, gym:ID or pettingzoo:MODULE. Without it, the Editor."""
+    """A Unity build, a built-in scene, FILE.py:FUNCTION, gym:ID or pettingzoo:ID. Without it, the Editor."""
     env_args: tuple[Argument, ...] | None = None
     """Arguments for the build. As a flag, it takes the rest of the line."""
     base_port: Annotated[Whole, Field(ge=1, le=65535)] = 5005

@@ -4,11 +4,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 from torch import Tensor
 
 from drillyard.config import StoppingSettings
+from drillyard.steps import Array
 
-RECENT_EPISODES = 100
+RECENT_EPISODES, FEWEST_EPISODES = 100, 20
+CLEAR_CHANGE = 5  # standard errors. Every place in the window is tried, again and again, so the bar is high.
 ROUNDS = 2  # With many agents, the score covers this many episodes for each.
 
 Verdict: TypeAlias = Literal["target", "plateau"]
@@ -31,6 +34,20 @@ class Best:
     weights: dict[str, Tensor]  # under the learner's keys
 
 
+def since_change(returns: Array, fewest: int) -> Array:
+    """Drops the returns before the clearest change in their mean, if it is clear, but keeps the `fewest` latest.
+
+    With the first k of n on one side, the two means are z standard errors apart:
+    z^2 = (sum of the first k deviations)^2 n / (k (n - k) variance).
+    """
+    n = len(returns)
+    if n <= fewest:
+        return returns
+    k, deviations = np.arange(1, n - fewest + 1), returns - returns.mean()
+    gaps = deviations.cumsum()[: len(k)] ** 2 * n / (k * (n - k))
+    return returns[k[gaps.argmax()] :] if gaps.max() > CLEAR_CHANGE**2 * np.mean(deviations**2) else returns
+
+
 class Standing:
     """Scores count only among the same lessons, and only once a whole window of episodes has ended in them.
 
@@ -49,10 +66,10 @@ class Standing:
         self.best: Best | None = None
         self.gain: tuple[int, float] | None = None  # the step and score of the last rise by more than `min_gain`
 
-    @property
-    def window(self) -> int:
-        """The number of episodes in a mean return."""
-        return max(RECENT_EPISODES, ROUNDS * self.agents)
+    def window(self, returns: Array) -> Array:
+        """The latest returns, of which the score is the mean. Where episodes are long, 100 span many policies."""
+        rounds = ROUNDS * self.agents
+        return since_change(returns[-max(RECENT_EPISODES, rounds) :], max(FEWEST_EPISODES, rounds))
 
     def note(self, step: int, episodes: int, recent_return: float | None, situation: Situation) -> None:
         """Call it before an update, while the weights are those that earned the score."""

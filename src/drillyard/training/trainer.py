@@ -125,7 +125,7 @@ class Trainer:
             self.stats.add(returns, StatsAggregationMethod.HISTOGRAM)
             self.stats.add({"Environment/Episode Length": episodes.length})
             recent = np.append(self.recent_returns, episodes.reward + episodes.group_reward)
-            self.recent_returns = recent[-self.standing.window :]
+            self.recent_returns = self.standing.window(recent)
 
     def _learn(self, chunk: Chunk) -> None:
         self._collect_job()  # So the policy is never more than one update behind the learner.
