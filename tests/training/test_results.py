@@ -128,6 +128,7 @@ def test_piped_output_is_mlagents_summary_lines(bench, capsys):
 
 def test_a_late_behavior_is_trained_to_its_own_end(bench, capsys):
     result = bench.train(env=scene("late"))
+    assert load_settings(bench.run / "configuration.yaml").behaviors.keys() == result.behaviors.keys()
     assert result.behaviors["Dot"].steps > result.behaviors["Spot"].steps > 600
     assert {"Dot.onnx", "Spot.onnx"} < bench.files()
     assert re.search(r"Dot\. Step: 800\..* Not Training\.", capsys.readouterr().out)

@@ -56,6 +56,7 @@ class Archive:
         self.settings, self.folder, self.from_mlagents = settings, folder, from_mlagents
         self.entries: dict[str, Entry] = {}
         self.status: dict[str, Any] = {}
+        self.configuration = b""  # Making it takes as long as the rest of a small save, and only `add` changes it.
         if resuming:  # It keeps the entries of behaviors that have not appeared yet.
             with suppress(OSError, ValueError, AttributeError):  # It is only a report; checkpoints hold the state.
                 old = json.loads((folder.path / STATUS).read_bytes())
@@ -67,6 +68,7 @@ class Archive:
             if _places(writer) & _places(entry.writer):
                 raise RunError(f"The behaviors {other} and {trainer.name} would share their files. Rename one.")
         self.entries[trainer.name] = Entry(trainer, writer, trainer.step)
+        self.configuration = b""
 
     def save(
         self,
@@ -134,7 +136,8 @@ class Archive:
                     write_replay(files, entry.writer.folder, entry.trainer.learner)
                     rating = {"elo": league["elo"]} if league else {}
                     self.status[name] = entry.writer.status() | entry.best_status() | rating
-                files.write(run / "configuration.yaml", self._settings_text().encode())
+                self.configuration = self.configuration or self._settings_text().encode()
+                files.write(run / "configuration.yaml", self.configuration)
                 files.write(run / STATUS, _as_json(self._status(lessons)))
                 files.write(run / "run_logs/timers.json", _as_json(timers))
                 self.folder.begin(model_path(run, name) for name in [*self.settings.behaviors, *self.entries])
