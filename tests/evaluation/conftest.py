@@ -48,6 +48,16 @@ def timed(academy):
     academy.after_step.append(lambda: agent.add_reward(academy.engine.settings["time_scale"]))
 
 
+def interrupted(academy):
+    def interrupt():
+        if academy.total_step_count == 25:
+            raise KeyboardInterrupt
+
+    for length in 22, 50, 20, 21:
+        academy.add(Counter(length))
+    academy.after_step.append(interrupt)
+
+
 def endless(academy):
     academy.add(Counter(None))
 

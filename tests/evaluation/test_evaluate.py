@@ -164,6 +164,12 @@ def test_a_recording_holds_whole_episodes_one_after_another(make_model, model, a
     np.testing.assert_equal(demo.actions.continuous[demo.answered], answer(demo.steps.obs[0][demo.answered]))
 
 
+def test_a_recording_that_is_cut_short_has_every_episode_that_ended(make_model):
+    with pytest.raises(KeyboardInterrupt):
+        record_demo("a.demo", None, "game.py:interrupted")
+    assert read_demo("a.demo").steps.obs[0].ravel().tolist() == [*range(21), *range(22), *range(23)]
+
+
 def test_recording_takes_one_behavior_and_replaces_a_file_only_when_told(make_model):
     run = make_run(make_model, "Counter", "Other")
     with pytest.raises(DrillyardError, match="Choose from Counter, Other"):

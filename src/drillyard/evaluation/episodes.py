@@ -33,6 +33,8 @@ class Scoreboard:
 
     def add(self, teams: Sequence[Steps]) -> list[Array]:
         """Takes one exchange. Returns each row's episode, or -1 if it does not count, for each team."""
+        if len(teams) == 1 and np.diff(np.sort((steps := teams[0]).agent)).all():  # as in most exchanges
+            return [self._add_distinct(steps.agent, steps.ended, steps.reward.astype(float) + steps.group_reward)]
         # Teams take turns, so that one cannot fill all the places merely by being listed first.
         order = np.concatenate([np.arange(len(steps)) for steps in teams]).argsort(kind="stable")
         agent = np.concatenate([steps.agent for steps in teams])

@@ -113,8 +113,7 @@ def play_models(
         onnxruntime = runtime()  # Slow, so it is done while a build boots.
 
         player = Player(0, 0, environment, settings.engine_settings)
-        for name in curriculum.plans:
-            player.parameters.set_parameter(curriculum.message(name, 0))
+        curriculum.greet(player)
         player.send({}, reset=True)
         while True:
             turns = []
