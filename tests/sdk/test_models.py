@@ -54,6 +54,16 @@ def test_inference_needs_a_model():
         Academy().add(probe(type="inference"))
 
 
+def test_a_model_for_a_mistyped_behavior_gets_one_warning(caplog):
+    for name in "Probe", "Porbe":
+        academy = Academy(adding(Probe()), models={name: Tally})
+        academy.step()
+        academy.step()
+    assert caplog.messages == [
+        "models has one for 'Porbe', but no agent has that behavior so far. Did you mean 'Probe'?"
+    ]
+
+
 def test_memory_lasts_one_episode_and_a_finished_agent_is_not_observed():
     agent, seen = Probe(max_step=2), []
     academy = Academy(adding(agent), models={"Probe": Tally})

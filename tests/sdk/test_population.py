@@ -139,3 +139,34 @@ def test_a_sensor_that_ignores_its_rows_is_refused():
     Trainer(lambda academy: academy.add(population))
     with pytest.raises(SceneError, match="sensor Own: it got 3 rows, and was asked for 1"):
         population.end_episode([2])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_keep_track_of_their_own_rows_as_members_come_and_go(seed):
+    rng, academy = np.random.default_rng(seed), Academy(connected=True)
+    crowd, groups = academy.add(Many(12)), [AgentGroup(academy) for _ in range(3)]
+    owner = np.zeros(12, int)
+    academy.step()  # The first step resets the rewards.
+    for _ in range(60):
+        group, chosen, deed = rng.choice(groups), rng.random(12) < 0.3, rng.integers(8)
+        if deed < 4:
+            chosen &= np.isin(owner, [0, group.id])
+            group.add(crowd, chosen if deed % 2 else (np.flatnonzero(chosen) - 12).repeat(2))
+            owner[chosen] = group.id
+        elif deed < 6:
+            group.remove(crowd, chosen)
+            owner[chosen & (owner == group.id)] = 0
+        elif deed == 6:
+            crowd.disable(chosen)
+            crowd.enable(chosen)
+            owner[chosen] = 0
+        else:
+            group.clear()
+            owner[owner == group.id] = 0
+        for group in groups:
+            group.set_reward(0)
+            group.add_reward(group.id)
+            assert len(group) == np.count_nonzero(owner == group.id)
+        steps = academy.begin_step()[KEY].deciding()
+        academy.finish_step(Reply())
+        assert steps.group.tolist() == steps.group_reward.tolist() == owner.tolist()

@@ -1,6 +1,7 @@
 """The Academy steps a scene's agents, and stands between them and whoever decides for them."""
 
 import itertools
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Set
@@ -11,6 +12,7 @@ import numpy as np
 
 from drillyard.errors import SceneError
 from drillyard.inference import OnnxPolicy, Policy, runtime
+from drillyard.names import suggestion
 from drillyard.sdk.behavior import Behavior, BehaviorType, Model
 from drillyard.sdk.brain import Brain
 from drillyard.sdk.channels import (
@@ -21,11 +23,13 @@ from drillyard.sdk.channels import (
     TrainingAnalytics,
 )
 from drillyard.sdk.lifecycle import Lifecycle
-from drillyard.specs import BehaviorSpec
+from drillyard.specs import BehaviorSpec, split_team
 from drillyard.steps import Actions, Reply, Steps
 
 if TYPE_CHECKING:
     from drillyard.sdk.canvas import Canvas
+
+logger = logging.getLogger(__name__)
 
 Scene: TypeAlias = Callable[["Academy"], object]  # adds the scene's agents to an empty Academy
 AnyAgent = TypeVar("AnyAgent", bound=Lifecycle)
@@ -128,6 +132,7 @@ class Academy:
         with self._guard("observe"):
             if not self.episode_count:
                 self._reset()
+                self._audit_models()
             for callback in self.before_step:
                 callback()
             step = self.step_count
@@ -196,6 +201,14 @@ class Academy:
             brain.forget()
         for agent in list(self.agents.values()):
             agent._reset()
+
+    def _audit_models(self) -> None:
+        """A name that is left over is no error, since its agents may be added later."""
+        names = [split_team(key)[0] for key in self.specs]
+        for name in () if callable(self.models) else self.models:
+            if name not in names:
+                message = "models has one for %r, but no agent has that behavior so far.%s"
+                logger.warning(message, name, suggestion(name, names))
 
     def _release_endings(self, step: int) -> None:
         held, self._held = self._held, []

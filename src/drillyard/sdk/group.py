@@ -16,10 +16,10 @@ class AgentGroup:
 
     def __init__(self, academy: Academy) -> None:
         self.id = next(academy._group_ids)
-        self._agents: dict[int, Lifecycle] = {}
+        self._agents: dict[int, tuple[Lifecycle, Array]] = {}  # with flat indices, some of which may have left
 
     def __len__(self) -> int:
-        return sum(int(np.count_nonzero(rows)) for _, rows in self._members())
+        return sum(len(rows) for _, rows in self._members())
 
     def add(self, agent: Lifecycle, who: Rows = ...) -> None:
         """Adds an agent that is in the Academy, or some of a population."""
@@ -29,25 +29,27 @@ class AgentGroup:
         if ((current != 0) & (current != self.id)).any():
             raise SceneError(f"{agent} is in another group already. Remove it from that one first.")
         agent._group[who] = self.id
-        self._agents[id(agent)] = agent
+        rows = agent._index[who].ravel()
+        _, before = self._agents.get(id(agent), (agent, rows))
+        self._agents[id(agent)] = agent, np.union1d(before, rows)
 
     def remove(self, agent: Lifecycle, who: Rows = ...) -> None:
         agent._group[who] *= agent._group[who] != self.id
 
     def clear(self) -> None:
-        for agent, _ in self._members():
-            self.remove(agent)
+        for agent, rows in self._members():
+            agent._group.flat[rows] = 0
 
     def add_reward(self, reward: float) -> None:
         """Gives the whole of `reward` to each member's group reward."""
         self._check(reward)
         for agent, rows in self._members():
-            agent._group_reward[rows] += reward
+            agent._group_reward.flat[rows] += reward
 
     def set_reward(self, reward: float) -> None:
         self._check(reward)
         for agent, rows in self._members():
-            agent._group_reward[rows] = reward
+            agent._group_reward.flat[rows] = reward
 
     def end_episode(self) -> None:
         for agent, rows in self._members():
@@ -58,9 +60,10 @@ class AgentGroup:
             agent._end(rows, interrupted=True)
 
     def _members(self) -> Iterator[tuple[Lifecycle, Array]]:
-        for key, agent in list(self._agents.items()):
-            rows = agent._group == self.id
-            if np.count_nonzero(rows):
+        for key, entry in list(self._agents.items()):
+            agent, rows = self._agents.get(key, entry)  # A hook may have changed the group meanwhile.
+            if len(rows := rows[agent._group.flat[rows] == self.id]):
+                self._agents[key] = agent, rows
                 yield agent, rows
             else:
                 self._agents.pop(key, None)

@@ -86,6 +86,7 @@ class Lifecycle(ActionHooks, ABC):
     def _join(self, academy: "Academy") -> None:
         """Is enabled for the first time."""
         self.academy = academy
+        self._index = np.indices(self._batch or (1,)).reshape(self._batch)  # turns a `who` into flat indices
         self._group = np.zeros(self._batch, np.int64)
         self._group_reward = np.zeros(self._batch, np.float32)
 
