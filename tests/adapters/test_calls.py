@@ -191,6 +191,11 @@ def test_an_interrupted_turn_asks_for_a_reset():
     assert env.last()[0].argmax() == 11
 
 
+def test_there_is_no_last_turn_before_a_reset():
+    with pytest.raises(AdapterError, match=r"Call reset\(\) first"):
+        UnityAECEnv(scene("Basic")).last()
+
+
 def test_pettingzoo_steps_are_the_users_to_keep_and_idle_agents_repeat_themselves():
     tap = Tap(Chaos(0))
     env = UnityParallelEnv(tap, pad=True)

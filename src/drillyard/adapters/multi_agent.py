@@ -101,10 +101,12 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
             raise UnityActionException(f"There is no agent {agent!r} now. Expected one of the names in `agents`.")
         return self._obs[agent]
 
+    def last(self, observe: bool = True) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+        self._check_turn()
+        return super().last(observe)  # type: ignore[no-any-return]
+
     def step(self, action: Any) -> None:
-        if not self._turns:
-            self._driver.check_started()
-            raise AdapterError("The last step was interrupted. Call reset() first.")
+        self._check_turn()
         agent = self._turns[0]
         if seat := self._living.get(agent):
             seat[0].choose(seat[1], action)
@@ -126,6 +128,11 @@ class UnityAECEnv(Cast, AECEnv[str, Any, Any]):  # type: ignore[misc]
     def close(self) -> None:
         self._turns.clear()
         super().close()
+
+    def _check_turn(self) -> None:
+        if not self._turns:
+            self._driver.check_started()
+            raise AdapterError("The last step was interrupted. Call reset() first.")
 
     def _take(self, news: News) -> None:
         self.agents, self._obs, self.infos = list(news.obs), news.obs, news.infos
