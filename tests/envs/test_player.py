@@ -5,6 +5,7 @@ import socket
 import threading
 from contextlib import closing
 
+import grpc
 import numpy as np
 import psutil
 import pytest
@@ -214,6 +215,18 @@ def test_a_second_player_is_turned_away_and_the_first_goes_on():
         with Client(player.port, START[:2]) as second:
             second.thread.join()
         assert second.replies == [CLOSE, CLOSE]
+        first.send(STEP)
+        assert KEY in player.receive().steps
+        player.close()
+
+
+def test_a_second_player_that_gives_up_waiting_is_not_taken_for_the_first():
+    with listening() as player, Client(player.port, START) as first:
+        player.receive()
+        with Client(player.port) as second, pytest.raises(grpc.RpcError, match="DEADLINE"):
+            second.call(hello(), timeout=0.3)
+        player.send(Reply())
+        first.thread.join()
         first.send(STEP)
         assert KEY in player.receive().steps
         player.close()

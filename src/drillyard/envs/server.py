@@ -43,11 +43,13 @@ class _Worker(ThreadPoolExecutor):
     def __init__(self, after_call: Callable[[], None]) -> None:
         super().__init__(1)
         self._calls: SimpleQueue[Callable[[], Any] | None] = SimpleQueue()
+        self.submitted = 0
         self._done: Future[Any] = Future()  # gRPC uses a call's future only to limit concurrency, and we set no limit.
         self._done.set_result(None)
         threading.Thread(target=self._run, args=(after_call,), name="drillyard-grpc", daemon=True).start()
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        self.submitted += 1
         self._calls.put(functools.partial(fn, *args, **kwargs))
         return self._done
 
@@ -71,6 +73,7 @@ class Server:
         self._answered: threading.Lock | None = None
         self._peer = ""
         self._closing = self._handled = False
+        self._ended = self._overlapped = 0  # calls: all so far, and the number of the last to arrive during a held one
         self._worker = _Worker(self._after_call)
         methods = {"Exchange": grpc.unary_unary_rpc_method_handler(self._exchange)}
         handler = grpc.method_handlers_generic_handler(SERVICE, methods)
@@ -127,6 +130,7 @@ class Server:
             reply = CLOSE
         else:
             reply, self._answered = self._outbox.get()
+        self._overlapped = self._worker.submitted
         if reply == CLOSE and not context.add_callback(self.dismissed.set):
             self.dismissed.set()
         return reply
@@ -134,6 +138,8 @@ class Server:
     def _after_call(self) -> None:
         if self._answered:
             self._answered.release()
-        if self._peer and not self._handled:  # gRPC gave up on the call before it reached our handler.
+        self._ended += 1
+        # gRPC does not say whose call it gave up on before our handler, but a player makes only one call at a time.
+        if self._peer and not self._handled and self._ended > self._overlapped:
             self.inbox.deliver(Signal.BROKEN_CALL)
         self._answered, self._handled = None, False
