@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from statistics import mean
 from typing import Any
 
 import stable_baselines3
@@ -66,7 +65,7 @@ TASKS = {
 }
 
 
-def with_drillyard(task: Task, steps: int) -> tuple[int, float | None]:
+def with_drillyard(task: Task, steps: int) -> int:
     behavior = {
         "trainer_type": task.algorithm.lower(),
         "max_steps": steps,
@@ -75,18 +74,17 @@ def with_drillyard(task: Task, steps: int) -> tuple[int, float | None]:
         "network_settings": {"hidden_units": task.units, "num_layers": 2},
     }
     with trained({"behaviors": {task.env: behavior}}, 0, env=f"gym:{task.env}", num_areas=task.copies) as run:
-        return run.behaviors[task.env].steps, run.behaviors[task.env].mean_return
+        return run.behaviors[task.env].steps
 
 
-def with_sb3(task: Task, steps: int, threads: int) -> tuple[int, float | None]:
+def with_sb3(task: Task, steps: int, threads: int) -> int:
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     algorithm, env = getattr(stable_baselines3, task.algorithm), make_vec_env(task.env, task.copies, seed=0)
     network = {"net_arch": [task.units] * 2}
     model = algorithm("MlpPolicy", env, RATE, **task.theirs, policy_kwargs=network, seed=0, device="cpu").learn(steps)
     torch.set_num_threads(before)
-    returns = [episode["r"] for episode in model.ep_info_buffer]
-    return model.num_timesteps, mean(returns) if returns else None
+    return model.num_timesteps
 
 
 TRAINERS = {
@@ -98,7 +96,7 @@ TRAINERS = {
 
 def tables(options: Options) -> Iterator[Table]:
     title = f"Against Stable-Baselines3 {stable_baselines3.__version__}"
-    yield Table(title, ["Task and trainer", "Steps", "Steps/s", "Mean of the last 100 returns"], rows(options))
+    yield Table(title, ["Task and trainer", "Steps", "Steps/s"], rows(options))
 
 
 def rows(options: Options) -> Iterator[Row]:
@@ -107,6 +105,6 @@ def rows(options: Options) -> Iterator[Row]:
     for name in options.chosen(cases):
         task, train = cases[name]
         start = time.perf_counter()
-        steps, score = train(task, options.size(task.steps, task.least_steps))
+        steps = train(task, options.size(task.steps, task.least_steps))
         rate = (steps - task.idle_steps) / (time.perf_counter() - start)
-        yield [name, steps, rate, "" if score is None else score]
+        yield [name, steps, rate]

@@ -48,7 +48,7 @@ def updates(case: str, steps: int) -> Row:
     if DEVICE == "cpu":
         return [as_trained, "", ""]
     for optimizer in latest:
-        optimizer.gradients.captures = False
+        optimizer.gradients.compiles = False
     eager = sum(step_microseconds(*pair) for pair in latest.items())
     return [eager, as_trained, eager / as_trained]
 

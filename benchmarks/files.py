@@ -105,6 +105,7 @@ def checkpoints(case: str, network: dict[str, int], options: Options) -> Row:
             words, run = (*trainer, path, f"--run-id={index}"), folder / "results" / str(index)
             output(*words, *build_flags(folder, RACE_PLAYER, f"--scene={scene_of(case)}"), cwd=folder)
             spent = timers(run)["RLTrainer._checkpoint" if index else "saving"]
+            # Ours includes one more save, after the first step, which counts against it.
             saves.append(1000 * spent / len(list(run.glob(f"{name}/{name}-*.onnx"))))
             flags = build_flags(folder, RACE_PLAYER, f"--scene={scene_of(case)}")
             resumes.append(seconds(output, *words, "--resume", *flags, cwd=folder))

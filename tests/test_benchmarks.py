@@ -13,7 +13,7 @@ SHAPES = {  # the rows and columns of each table
     "race": [(1, 7)],
     "shapes": [(1, 5)],
     "players": [(1, 4)],
-    "sb3": [(4, 4)],
+    "sb3": [(4, 3)],
     "api": [(7, 3), (1, 2), (3, 8)],
     "environments": [(5, 2), (9, 6)],
     "files": [(2, 2), (1, 5), (1, 4), (1, 4), (1, 3)],

@@ -27,6 +27,6 @@ def test_each_agent_gets_its_own_memory_and_each_episode_starts_from_zero(seed):
                 expected.append(slow.get(report.agent, 0))
                 slow[report.agent] = report.tag
         assert memories.act(Echo(), as_steps(reports)[0]).notes["given"][:, 0].tolist() == expected
-    assert memories.agent[:-1].tolist() == sorted(slow)
+    assert memories.ids[:-1].tolist() == sorted(slow)
     memories.forget(np.array(sorted(slow)))
-    assert len(memories.agent) == 1
+    assert len(memories.ids) == 1

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from drillyard.carry import Carry
 from drillyard.errors import ModelError
 from drillyard.specs import BehaviorSpec
 from drillyard.steps import Actions, Array, Steps, as_floats
@@ -32,40 +33,28 @@ class Policy(Protocol):
         """Decides for every row of `steps`, given each one's [memory size] memory."""
 
 
-class Memories:
-    """Each living agent's recurrent state, kept as two arrays sorted by id. An episode starts from zeros."""
-
-    def __init__(self, size: int) -> None:
-        self.agent = np.array([np.iinfo(np.int64).max])  # The last row is a blank that every search can land on.
-        self.memory = np.zeros((1, size), np.float32)
+class Memories(Carry):
+    """Each living agent's recurrent state. An episode starts from zeros."""
 
     def act(self, policy: Policy, steps: Steps) -> Decision:
         """Lets the policy decide for the deciding rows of one exchange, and keeps what it wants to remember."""
         deciding = steps.deciding()
         if not policy.memory_size:
             return policy.act(deciding, np.empty((len(deciding), 0), np.float32))
-        place = np.searchsorted(self.agent, deciding.agent)
-        known = self.agent[place] == deciding.agent
-        if deciding is steps and known.all():
-            decision = policy.act(steps, self.memory[place])
-            self.memory[place] = decision.memory
-            return decision
-        # An id's second row in one exchange comes after an ending, and only its last row says whether it lives on.
-        repeated = np.ones(len(steps), bool)
-        repeated[np.unique(steps.agent, return_index=True)[1]] = False
-        known &= ~repeated[~steps.ended]
-        decision = policy.act(deciding, self.memory[np.where(known, place, -1)])
-        latest = np.zeros((len(steps), policy.memory_size), np.float32)
-        latest[~steps.ended] = decision.memory
-        agent, newest = np.unique(np.concatenate([steps.agent[::-1], self.agent]), return_index=True)
-        lives = np.concatenate([~steps.ended[::-1], np.ones(len(self.agent), bool)])[newest]
-        self.agent, self.memory = agent[lives], np.concatenate([latest[::-1], self.memory])[newest[lives]]
+        memory = self.get(deciding.agent)
+        if deciding is not steps:  # An id's second row in one exchange comes after an ending.
+            repeated = np.ones(len(steps), bool)
+            repeated[np.unique(steps.agent, return_index=True)[1]] = False
+            memory[repeated[~steps.ended]] = 0
+        decision = policy.act(deciding, memory)
+        self.put(deciding.agent, decision.memory)
+        if deciding is not steps:  # Only its last row says whether it lives on.
+            agent, last = np.unique(steps.agent[::-1], return_index=True)
+            self.forget(agent[steps.ended[::-1][last]])
         return decision
 
     def forget(self, agents: Array) -> None:
-        keep = ~np.isin(self.agent, agents)
-        keep[-1] = True
-        self.agent, self.memory = self.agent[keep], self.memory[keep]
+        self.keep(~np.isin(self.ids, agents))
 
 
 def runtime() -> Any:

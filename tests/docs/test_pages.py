@@ -75,3 +75,12 @@ def test_an_algorithms_page_names_all_its_settings(name, section):
 def test_the_configurations_load_without_a_warning(file, caplog):
     assert len(load_settings(file).behaviors) == 1
     assert not caplog.text
+
+
+def test_the_architectures_layout_is_the_one_that_the_import_check_enforces():
+    section = (ROOT / "docs/architecture.md").read_text("utf-8").split("## Layout")[1].split("\n## ")[0]
+    table = [" | ".join(re.findall(r"`(\w+)`", row.split("|")[1])) for row in re.findall(r"(?m)^\| `.*", section)]
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["importlinter"]["contracts"]
+    assert table == contracts[0]["layers"]
+    torchless = {f"drillyard.{name}" for line in table[table.index("graphs") + 1 :] for name in line.split(" | ")}
+    assert torchless == set(contracts[1]["source_modules"])

@@ -51,7 +51,7 @@ def test_traced_updates_end_where_torchs_own_do(algorithm, network, actions, mon
     traced = network_trainer(network, actions, reward_signals=signals, **ALGORITHMS[algorithm])
     feed(traced, 20)
     assert all(any(part.gradients.compiled.values()) for part in optimizers(traced))
-    monkeypatch.setattr(gradients.Gradients, "compiles", False)
+    monkeypatch.setattr(gradients, "is_traceable", lambda network: False)
     eager = network_trainer(network, actions, reward_signals=signals, **ALGORITHMS[algorithm])
     feed(eager, 20)
     assert not any(part.gradients.compiled for part in optimizers(eager))
@@ -69,16 +69,17 @@ def assert_same_gradients(one, other):
 def test_attention_and_flat_images_are_traced_too(network, monkeypatch):
     feed(traced := network_trainer(network), 20)
     assert all(any(part.gradients.compiled.values()) for part in optimizers(traced))
-    monkeypatch.setattr(gradients.Gradients, "compiles", False)
+    monkeypatch.setattr(gradients, "is_traceable", lambda network: False)
     feed(eager := network_trainer(network), 20)
     assert_same_gradients(traced, eager)
 
 
 def in_parts(monkeypatch, network, settings, lanes=2):
     """Even these tiny minibatches are cut up, and with one lane into more parts than two."""
-    for name in "LEAST_TRACED_PART", "LEAST_PART", "THRIFTY_PART", "LEAST_REUSE":
+    for name in "LEAST_TRACED_PART", "LEAST_PART", "THRIFTY_PART", "LEAST_REUSE", "AMPLE_REUSE":
         monkeypatch.setattr(optimizer, name, 1)
-    monkeypatch.setattr(optimizer, "MOST_PART", 10**9 if lanes == 2 else 1)
+    for name in "MOST_TRACED_PART", "MOST_PART":
+        monkeypatch.setattr(optimizer, name, 10**9 if lanes == 2 else 1)
     trainer = network_trainer(network, threads=lanes, **settings)
     assert all(part.parts > 1 for part in optimizers(trainer))
     return trainer
@@ -115,9 +116,9 @@ def test_lanes_give_the_same_weights_at_once_and_in_turn(monkeypatch):
 @pytest.mark.parametrize("goals", [2, 24], ids=["a few goals", "a goal for each row"])
 def test_a_goal_generates_its_own_rows_weights(goals):
     torch.manual_seed(0)
-    layer, x = HyperLayer(5, 12, 3), torch.randn(24, 5, requires_grad=True)
+    layer, x = HyperLayer(5, 64, 3), torch.randn(24, 5, requires_grad=True)
     goal = torch.randn(goals, 3)[torch.arange(24) % goals]
-    matrices = layer.generator(layer_norm(layer.goal(goal))).view(24, 5, 12)
+    matrices = layer.generator(layer_norm(layer.goal(goal))).view(24, 5, 64)
     plain = functional.silu(torch.stack([row @ matrix for row, matrix in zip(x, matrices, strict=True)]) + layer.bias)
     found, expected = (
         [y, *torch.autograd.grad(y.square().sum(), [x, *layer.parameters()])] for y in (layer(x, goal), plain)

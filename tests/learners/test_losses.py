@@ -323,6 +323,7 @@ def test_gail(use_actions, use_vail):
     assert rewards() == close_to([-2 * np.log(1 - f.discriminator(before, x, 0)[0] * (1 - 1e-7)) for x in ours])
     expected = {"Losses/GAIL Loss": confusion, "Policy/GAIL Grad Mag Loss": penalty}
     assert_reported(update(), expected | ({"Losses/GAIL KL Loss": divergence} if use_vail else {}))
+    assert any(bench.learner.rewards.gail_optimizer.gradients.compiled.values())
     assert bench.weights()["rewards.gail.beta"] == close_to(use_vail * max(0, beta + 0.0005 * (divergence - 0.5)))
     bench.assert_descended(
         before, lambda w: f.gail_losses(w, ours, theirs, BLEND, NOISE) @ [1, 1, beta], "rewards.gail"

@@ -19,6 +19,8 @@ from drillyard.config import load_settings, plugins
 from drillyard.errors import ConfigError
 from drillyard.experience.tape import sensor_columns
 from drillyard.inference import open_session
+from drillyard.nets import gradients, optimizer
+from drillyard.nets.layers import row_work
 from drillyard.rewards.rnd import Rnd
 from drillyard.specs import ActionSpec, BehaviorSpec
 
@@ -157,7 +159,8 @@ def test_an_encoder_that_cannot_work_is_named_before_any_training(key, factory, 
         with_encoders({key: "mine"})
 
 
-def test_a_built_in_signal_learns_the_same_as_a_plug_in():
+def test_a_built_in_signal_learns_the_same_as_a_plug_in(monkeypatch):
+    monkeypatch.setattr(gradients, "is_traceable", lambda network: False)  # Plug-ins never are, and so round otherwise.
     drillyard.register("reward_signals", "novelty", Rnd)
     spec, signal = BehaviorSpec((VECTOR,), HYBRID), {"learning_rate": 0.01, "network_settings": {"hidden_units": 4}}
     ours, theirs = (make_trainer(spec, reward_signals={"extrinsic": {}, name: signal}) for name in ("rnd", "novelty"))
@@ -219,3 +222,57 @@ def test_the_value_output_is_sacs_v_or_a_shared_critic_with_memory(critic, behav
 def test_a_value_output_that_unity_could_not_feed_is_refused(behavior, complaint):
     with pytest.raises(ConfigError, match=complaint):
         load_settings({"behaviors": {"A": {"value_output": True, **behavior}}})
+
+
+class Counting(Rnd):
+    """It keeps state in a buffer and in Python, which a trace would freeze."""
+
+    def __init__(self, spec, settings):
+        super().__init__(spec, settings)
+        self.register_buffer("calls", torch.tensor(0.0))
+        self.rows = []
+
+    def reward(self, batch):
+        if torch.is_grad_enabled():
+            self.calls += 1
+            self.rows.append(len(batch["obs_0"]))
+        return super().reward(batch)
+
+
+def test_a_signals_loss_runs_once_on_each_whole_minibatch(monkeypatch):
+    for name in "LEAST_TRACED_PART", "THRIFTY_PART", "LEAST_REUSE":
+        monkeypatch.setattr(optimizer, name, 1)
+    drillyard.register("reward_signals", "counting", Counting)
+    trainer = with_encoders({}, reward_signals={"extrinsic": {}, "counting": {}}, threads=2)
+    feed(trainer, 20)
+    signal, steps = trainer.learner.rewards.counting, int(trainer.learner.actor_optimizer.steps)
+    assert signal.calls == steps > 1
+    assert signal.rows == [16] * steps
+
+
+class Squeezed(nn.Module):
+    """Torch can multiply masks, and ONNX cannot."""
+
+    def forward(self, obs):
+        return obs * ((obs > 0) * (obs < 1))
+
+
+class Repeating(nn.Module):
+    def forward(self, obs):
+        return torch.cat([obs, torch.ones(2).expand(len(obs), 2)], 1)
+
+
+@pytest.mark.parametrize("module", [Squeezed, Repeating])
+def test_an_encoder_whose_model_would_not_run_is_named_at_once(module):
+    drillyard.register("encoders", "odd", lambda sensor, size: module())
+    with pytest.raises(ConfigError, match=r"The encoder 'odd'.*cannot be exported for Unity"):
+        with_encoders({"all_vectors": "odd"})
+
+
+def test_an_encoders_convolutions_are_costed_and_its_activations_may_work_in_place():
+    drillyard.register(
+        "encoders", "small", lambda sensor, size: nn.Sequential(nn.Conv2d(3, 2, 1), nn.SiLU(True), nn.Flatten())
+    )
+    trainer = with_encoders({"all_images": "small"}, [CAMERA])
+    assert row_work(trainer.learner.actor.body.encoder) == (3 + 1) * 2 * CAMERA.shape[1] * CAMERA.shape[2]
+    assert trainer.export()  # It checks the model against torch.

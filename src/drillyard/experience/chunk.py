@@ -99,23 +99,3 @@ class Chunk:
         """[segments] the row after each segment's last step."""
         final: Array = self.segments.start + self.segments.length
         return final
-
-
-class Carry:
-    """A vector per episode, passed on from one chunk to the next. An episode starts from zeros."""
-
-    def __init__(self, size: int) -> None:
-        self.episode = np.array([np.iinfo(np.int64).max])  # The last row is a blank that every search can land on.
-        self.value = np.zeros((1, size), np.float32)
-
-    def get(self, episode: Array) -> Array:
-        place = np.searchsorted(self.episode, episode)
-        return self.value[np.where(self.episode[place] == episode, place, -1)]
-
-    def put(self, episode: Array, value: Array, living: Array) -> None:
-        """Stores the last value given for each episode, and forgets the episodes that are not living."""
-        episode, newest = np.unique(np.concatenate([episode[::-1], self.episode]), return_index=True)
-        keep = np.isin(episode, living)
-        keep[-1] = True
-        self.episode = episode[keep]
-        self.value = np.concatenate([value[::-1], self.value], dtype=np.float32)[newest[keep]]

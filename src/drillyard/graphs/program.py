@@ -13,7 +13,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from drillyard.graphs.operators import UnsupportedError
 from drillyard.graphs.tracer import Tracer
 from drillyard.inference import open_session
 from drillyard.steps import Array
@@ -35,7 +34,13 @@ class Program:
     """
 
     def __init__(
-        self, function: Function, weights: Iterable[Tensor], example: Mapping[str, Array], *, batched: bool = False
+        self,
+        function: Function,
+        weights: Iterable[Tensor],
+        example: Mapping[str, Array],
+        *,
+        batched: bool = False,
+        threads: int = 1,
     ) -> None:
         inputs = {name: torch.tensor(array) for name, array in example.items()}
         live = {f"weight_{index}": weight for index, weight in enumerate(weights)}
@@ -49,7 +54,7 @@ class Program:
         used = {value.name for value in self.graph.inputs}
         self.inputs = [name for name in inputs if name in used]
         self.feeds = {name: weight.detach().numpy() for name, weight in live.items() if name in used}
-        self.session = open_session(self.graph.serialised())
+        self.session = open_session(self.graph.serialised(), threads)
 
     def fixing(self, storage: Array, threads: int) -> "Program":
         """Returns a faster copy, in which the weights that lie in `storage` keep their present values."""
@@ -67,15 +72,18 @@ class Program:
         return results
 
 
-def checked_program(function: Function, weights: Iterable[Tensor], example: Mapping[str, Array]) -> Program | None:
+def checked_program(
+    function: Function, weights: Iterable[Tensor], example: Mapping[str, Array], threads: int
+) -> Program | None:
     """Returns the function as a program, or None unless that gives torch's own results on the example."""
     try:
         # Tracing other values than those checked shows up any that the trace has mistaken for constants.
-        program = Program(function, weights, {name: np.roll(array, 1) for name, array in example.items()})
-    except UnsupportedError as error:
+        rolled = {name: np.roll(array, 1) for name, array in example.items()}
+        results = (program := Program(function, weights, rolled, threads=threads))(example)
+    except Exception as error:  # ONNX Runtime's errors share no narrower base. A fault of the function's comes again.
         logger.debug("Torch runs this update, because of %s.", error)
         return None
-    if not agree(program(example), function(as_tensors(example, torch.device("cpu")))):
+    if not agree(results, function(as_tensors(example, torch.device("cpu")))):
         logger.debug("Torch runs this update, because the traced one gives other results.")
         return None
     return program

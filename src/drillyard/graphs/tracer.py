@@ -16,7 +16,7 @@ from drillyard.graphs.operators import TRANSLATIONS, Call, UnsupportedError
 
 Result = TypeVar("Result")
 
-SHAPE_ONLY = {"ones_like", "zeros_like", "new_zeros", "new_ones"}
+SHAPE_ONLY = {"empty_like", "ones_like", "zeros_like", "new_zeros", "new_ones"}
 _one_at_a_time = threading.RLock()  # Modes belong to a thread, but torch keeps a global note of them too.
 
 
@@ -62,9 +62,12 @@ class Tracer(TorchDispatchMode):
         operator = func.overloadpacket.__name__
         if operator in SHAPE_ONLY or not self._follows([args, [*kwargs.values()]]):
             return func(*args, **kwargs)
-        if operator in DECOMPOSITIONS:
-            return self.run(lambda: DECOMPOSITIONS[operator](*args, **kwargs))
         in_place = operator.endswith("_")
+        if decomposition := DECOMPOSITIONS.get(operator.removesuffix("_")):
+            results = self.run(lambda: decomposition(*args, **kwargs))
+            if in_place:
+                self._bind(args[0].copy_(results), self.name_of(results))
+            return args[0] if in_place else results
         if operator.removesuffix("_") not in TRANSLATIONS:
             if (simpler := self.run(lambda: func.decompose(*args, **kwargs))) is NotImplemented:
                 raise UnsupportedError(f"the operator {operator}")

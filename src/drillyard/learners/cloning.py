@@ -16,7 +16,6 @@ from drillyard.learners.learner import Learner, scheduled
 from drillyard.nets.actor import ACTION_RANGE, Actor
 from drillyard.nets.gradients import Losses
 from drillyard.nets.layers import total
-from drillyard.nets.optimizer import Optimizer
 
 EPOCHS = 3
 LOSS = "Losses/Pretraining Loss"
@@ -36,8 +35,8 @@ class Cloning(nn.Module):
         self.batch_size = settings.batch_size or setup.settings.hyperparameters.batch_size
         self.batch_sequences = max(1, min(self.batch_size // sequence_length, len(self.sequences)))
         rows, fixed = self.batch_sequences * sequence_length, not learner.recurrent
-        self.optimizer = Optimizer(
-            self.loss, [learner.actor_weights], actor, learner.cores, rows, fixed_shapes=fixed, alone=True
+        self.optimizer = learner.make_optimizer(
+            self.loss, [learner.actor_weights], actor, rows=rows, fixed_shapes=fixed, alone=True
         )
 
     @staticmethod

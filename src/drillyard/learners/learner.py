@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import takewhile
 from typing import ClassVar, TypeVar
 
@@ -63,23 +64,17 @@ class Learner(nn.Module):
         self.actor = Actor(setup.spec, network, squashed=squashed).to(setup.device)
         self.actor_weights = Weights(self.actor.parameters())
         self.cores = Cores(setup.threads, self.batch_rows * row_work(self.actor))
+        make_optimizer = partial(self.make_optimizer, fixed_shapes=not self.recurrent)
         self.rewards = Rewards(
-            setup.spec,
-            setup.settings.reward_signals,
-            setup.demonstrations,
-            setup.report,
-            setup.device,
-            self.cores,
-            self.batch_rows,
-            fixed_shapes=not self.recurrent,
+            setup.spec, setup.settings.reward_signals, setup.demonstrations, setup.report, setup.device, make_optimizer
         )
 
-    def equip(self, crew: Crew | None = None) -> None:
-        """Tells every optimizer the precision, and with whom it learns."""
+    def join(self, crew: Crew) -> None:
+        """From now on, every optimizer learns together with its likes in the crew."""
         self.crew = crew
         for part in self.modules():
             if isinstance(part, Optimizer):
-                part.crew, part.gradients.lowered = crew, self.setup.bfloat16
+                part.crew = crew
 
     def chunk_rows(self, step: int) -> int:
         """It wants a chunk when more rows than this are finished. 0 takes each segment as soon as it can."""
@@ -91,11 +86,23 @@ class Learner(nn.Module):
         groups: Sequence[Weights],
         network: nn.Module,
         *,
+        rows: int = 0,
         fixed_shapes: bool = True,
+        pure: bool = True,
         alone: bool = False,
     ) -> Optimizer:
-        fixed_shapes &= self.sequence_length <= LONGEST_TRACED
-        return Optimizer(loss, groups, network, self.cores, self.batch_rows, fixed_shapes=fixed_shapes, alone=alone)
+        """For minibatches of the learner's own size, unless it is given their `rows`."""
+        return Optimizer(
+            loss,
+            groups,
+            network,
+            self.cores,
+            rows or self.batch_rows,
+            fixed_shapes=fixed_shapes and self.sequence_length <= LONGEST_TRACED,
+            pure=pure and loss.__module__.startswith("drillyard."),  # A plug-in's may do anything.
+            alone=alone,
+            lowered=self.setup.bfloat16,
+        )
 
     def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
         """Pads them for an optimizer that compiles. Torch itself does better without padding."""

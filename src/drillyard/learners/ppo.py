@@ -205,6 +205,6 @@ class Ppo(Learner):
         return statistics if self.shared else [*statistics, self.critic_optimizer.statistics()]
 
     def finish(self) -> None:
-        """The background's statistics are reported only now, so that timing cannot move them to another summary."""
+        """The background's statistics are reported only now, and not whenever it happens to be done."""
         for statistics in self.cores.wait() or ():
             self.setup.report(statistics)

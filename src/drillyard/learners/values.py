@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from drillyard.experience.chunk import Carry, Chunk
+from drillyard.carry import Carry
+from drillyard.experience.chunk import Chunk
 from drillyard.experience.tape import Columns, slices
 from drillyard.graphs.program import as_tensors
 from drillyard.nets.cores import Cores
@@ -65,5 +66,6 @@ class Appraiser:
             after[here] = memory.step(features[here], after[there])[1]
 
         before = after.cpu().numpy()[source]
-        self.carry.put(episode, before[final].reshape(len(final), -1), chunk.living)
+        self.carry.put(episode, before[final].reshape(len(final), -1))
+        self.carry.keep(np.isin(self.carry.ids, chunk.living))
         return after[:count, :, : memory.units], before

@@ -24,14 +24,13 @@ class Cores:
         self.threads = max(1, min(work // THREAD_WORK, count) // 2)  # torch's, in each lane
         self.second_lane, self.background = ThreadPoolExecutor(1, "lane"), ThreadPoolExecutor(1, "background")
         self.job: Future[Any] | None = None
-        self.threads_before = torch.get_num_threads()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """The first half of the items go to one lane, and the rest to the other."""
+        """Gives each lane half of the items, and its share of torch's threads."""
 
         def lane(own: Sequence[Item]) -> list[Result]:
             if torch.get_num_threads() != self.threads:  # Setting it drops torch's compiled kernels.
-                torch.set_num_threads(self.threads)  # It holds for the calling thread.
+                torch.set_num_threads(self.threads)  # It holds for this thread, and for any that starts later.
             return [function(item) for item in own]
 
         if len(items) < 2 or self.lanes < 2 or self.job:  # While a job is behind it, the game keeps half of the cores.
@@ -51,5 +50,3 @@ class Cores:
     def close(self) -> None:
         self.background.shutdown()
         self.second_lane.shutdown()
-        if torch.get_num_threads() < self.threads_before:  # The program that trained may go on to use torch itself.
-            torch.set_num_threads(self.threads_before)

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 from drillyard.config import NetworkSettings, PluginSettings, plugins
 from drillyard.errors import ConfigError
 from drillyard.graphs.operators import UnsupportedError
-from drillyard.graphs.tracer import Tracer
+from drillyard.graphs.program import Program, agree
 from drillyard.names import suggestion
+from drillyard.nets.layers import measured
 from drillyard.specs import ObservationSpec
 
 KINDS = {1: "all_vectors", 2: "all_entities", 3: "all_images"}  # by rank
@@ -42,7 +43,8 @@ class CustomEncoder(nn.Module):
         if not isinstance(acting, Tensor) or acting.ndim != 2 or len(acting) != len(obs):
             found = list(acting.shape) if isinstance(acting, Tensor) else type(acting).__name__
             raise ConfigError(f"{title} must return [{len(obs)}, any size] for {len(obs)} rows, but returns {found}.")
-        Tracer({"obs": obs}, batched=["obs"]).run(lambda: self.module(obs))
+        measured(self.module, obs[:1])
+        self._trace(obs, acting)
         # An update compares the chances that it computes with those that the policy acted on.
         if not torch.allclose(self.module.train()(obs), acting, atol=1e-5):
             raise ConfigError(
@@ -50,6 +52,18 @@ class CustomEncoder(nn.Module):
                 "place of BatchNorm."
             )
         return acting.shape[1]
+
+    def _trace(self, obs: Tensor, expected: Tensor) -> None:
+        """Runs the traced module on another number of rows than it was traced with."""
+        try:
+            program = Program(lambda batch: [self.module(batch["obs"])], (), {"obs": obs.numpy()}, batched=True)
+            results = program({"obs": obs[1:].numpy()})
+        except UnsupportedError:
+            raise
+        except Exception as error:  # ONNX Runtime's errors share no narrower base.
+            raise UnsupportedError(f"types or sizes that ONNX Runtime refuses ({error})") from error
+        if not agree(results, [expected[1:]]):
+            raise UnsupportedError("more than each row's own values")
 
     def forward(self, obs: Tensor) -> Tensor:
         encoding: Tensor = self.module(obs / 255 if obs.dtype == torch.uint8 else obs)

@@ -9,12 +9,14 @@ from torch import Tensor, nn
 
 from drillyard.graphs import capture
 from drillyard.graphs.program import Tensors, as_tensors, checked_program
-from drillyard.nets.layers import convolves
+from drillyard.nets.layers import is_traceable
 from drillyard.nets.precision import bfloat16
 from drillyard.steps import Array
 
 Losses: TypeAlias = tuple[Sequence[Tensor], Mapping[str, Tensor]]  # one loss per group of weights, and statistics
 Batch: TypeAlias = Mapping[str, Array]
+
+LOWERED_WORK = 40_000_000  # Multiply-adds in a forward pass. Below this, tracing gains more than bfloat16 could.
 
 
 class Gradients:
@@ -25,23 +27,21 @@ class Gradients:
         loss: Callable[[Tensors], Losses],
         groups: Sequence[Sequence[nn.Parameter]],
         network: nn.Module,
-        *,
+        work: int,
+        threads: int,
         fixed_shapes: bool,
+        lowered: bool,
     ) -> None:
         """With `fixed_shapes`, batches come in only a few shapes, each of which is worth compiling."""
         self.loss, self.groups, self.device = loss, groups, groups[0][0].device
-        self.read = [*network.parameters(), *network.buffers()]
+        self.read, self.threads, self.lowered = [*network.parameters(), *network.buffers()], threads, lowered
         self.captures = fixed_shapes and capture.can_capture(self.device)
-        # ONNX has no operators for a convolution's gradient, and ONNX Runtime's CPU kernels none for bfloat16.
-        self.traces = fixed_shapes and self.device.type == "cpu" and not convolves(network)
+        # ONNX Runtime's kernels for the CPU have no bfloat16.
+        traces = self.device.type == "cpu" and is_traceable(network) and not (lowered and work >= LOWERED_WORK)
+        self.compiles = self.captures or (fixed_shapes and traces)
         self.compiled: dict[object, Callable[[Batch], Sequence[Any]] | None] = {}  # by shapes; None if that failed
         self.compiling = threading.Lock()
-        self.lowered = False  # to bfloat16
         self.tags: list[str] = []
-
-    @property
-    def compiles(self) -> bool:
-        return self.captures or (self.traces and not self.lowered)
 
     def __call__(self, batch: Batch) -> list[Tensor]:
         """Returns a flat gradient for each group, and then the statistics in the order of `tags`."""
@@ -70,5 +70,5 @@ class Gradients:
                 example, tolerance = as_tensors(batch, self.device), 2e-2 if self.lowered else 1e-3
                 self.compiled[shapes] = capture.checked_capture(self._in_torch, example, self.device, tolerance)
             elif shapes not in self.compiled:
-                self.compiled[shapes] = checked_program(self._differentiate, self.read, batch)
+                self.compiled[shapes] = checked_program(self._differentiate, self.read, batch, self.threads)
         return self.compiled[shapes]

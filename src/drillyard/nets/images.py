@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from drillyard.errors import ConfigError
-from drillyard.nets.layers import convolves, linear, reused
+from drillyard.nets.layers import convolves, linear, measured
 from drillyard.nets.precision import hidden
 from drillyard.specs import ObservationSpec
 from drillyard.steps import as_floats
@@ -69,12 +69,8 @@ class ImageEncoder(nn.Module):
                 f"{SMALLEST_SIDE[kind]} x {SMALLEST_SIDE[kind]}. Enlarge it, or use {' or '.join(fitting)}."
             )
         self.convolutions = nn.Sequential(*_resnet(channels) if kind == "resnet" else _plain(channels, kind))
-        x = torch.zeros(1, *sensor.shape)
-        for layer in self.convolutions:
-            x = layer(x)
-            reused(layer, x[0, 0].numel())
         self.convolves = convolves(self)
-        self.dense = linear(x.numel(), size, gain=1.41)
+        self.dense = linear(measured(self.convolutions, torch.zeros(1, *sensor.shape)).numel(), size, gain=1.41)
         self.activation = nn.ReLU() if kind == "resnet" else nn.LeakyReLU()
 
     def forward(self, image: Tensor) -> Tensor:

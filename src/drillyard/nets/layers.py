@@ -1,7 +1,8 @@
 """Dense layers."""
 
 import math
-from typing import Any, TypeVar
+from contextlib import ExitStack
+from typing import Any, TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -51,8 +52,28 @@ def reused(module: Module, times: int) -> Module:
     return module
 
 
+@torch.no_grad()
+def measured(module: nn.Module, row: Tensor) -> Tensor:
+    """Returns the module's result for a batch of one row, and notes at how many places each of its layers was used."""
+
+    def note(layer: nn.Module, _: object, output: Tensor) -> None:
+        vars(layer)["uses"] = output.numel() // len(cast(Tensor, layer.weight))
+
+    layers = [part for part in module.modules() if isinstance(part, nn.Conv2d | nn.Linear)]
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(note))
+        result: Tensor = module(row)
+    return result
+
+
 def convolves(network: nn.Module) -> bool:
     return any(isinstance(part, nn.Conv2d) for part in network.modules())
+
+
+def is_traceable(network: nn.Module) -> bool:
+    """ONNX has no operators for a convolution's gradient, and a traced graph cannot vary its sizes with the goals."""
+    return not convolves(network) and not any(isinstance(part, HyperLayer) and part.wide for part in network.modules())
 
 
 def row_work(network: nn.Module) -> int:
@@ -86,12 +107,13 @@ class HyperLayer(nn.Module):
         nn.init.uniform_(self.generator.weight, -bound, bound)
         nn.init.zeros_(self.generator.bias)
         self.bias = nn.Parameter(torch.zeros(outputs))
+        self.wide = outputs >= 64  # enough for the search for equal goals to pay
 
     def forward(self, x: Tensor, goal: Tensor) -> Tensor:
         """silu(x W + bias), where W = the generator's weights times the goal's code, plus the generator's bias."""
         basis, code = self.generator.weight, None
         # A game mostly has a few goals, or one for each episode. Their own matrices are then a smaller basis.
-        if self.training and goal.is_cpu and not goal.requires_grad:
+        if self.wide and self.training and goal.is_cpu and not goal.requires_grad:
             distinct, which = goal.unique(dim=0, return_inverse=True)
             if 2 * len(distinct) < min(len(goal), len(self.bias)):
                 basis, code = basis @ layer_norm(self.goal(distinct)).T, functional.one_hot(which, len(distinct))

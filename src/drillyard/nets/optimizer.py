@@ -17,8 +17,9 @@ from drillyard.steps import Array
 # In multiply-adds of a forward pass. Each part has a fixed cost, which is far lower in ONNX Runtime than in torch.
 LEAST_TRACED_PART, LEAST_PART = 8_000_000, 30_000_000  # From here on, two lanes are done sooner than one.
 THRIFTY_PART = 100_000_000  # From here on, they also take little more of the processor's time in all.
-MOST_PART = 400_000_000  # This bounds the memory that a step takes.
-LEAST_REUSE = 32  # Every part reads all the weights and writes a whole gradient, so it must use each this often.
+MOST_TRACED_PART, MOST_PART = 100_000_000, 400_000_000  # These bound a step's memory, of which torch needs less.
+# Every part reads all the weights and writes a whole gradient. It must use each this often to pay, and to do so fully.
+LEAST_REUSE, AMPLE_REUSE = 32, 512
 
 
 def row_mean(values: Tensor, batch: Tensors) -> Tensor:
@@ -51,27 +52,32 @@ class Optimizer(nn.Module):
         rows: int,
         *,
         fixed_shapes: bool,
-        alone: bool = False,
+        pure: bool,
+        alone: bool,
+        lowered: bool,
     ) -> None:
-        """`alone` says that no other network could learn in the second lane meanwhile."""
+        """Only a `pure` loss, which is a mean over rows and has no state but its network's, is compiled or cut up.
+
+        `alone` says that no other network could learn in the second lane meanwhile, and `lowered` asks for bfloat16.
+        """
         super().__init__()
         sizes, device, work = [len(group.flat) for group in groups], groups[0].flat.device, rows * row_work(network)
         self.register_buffer("steps", torch.zeros((), device=device))
         self.register_buffer("moments", torch.zeros(2, sum(sizes), device=device))
         self.state = [[group.flat for group in groups], *(list(moment.split(sizes)) for moment in self.moments)]
-        self.gradients = Gradients(loss, [group.parameters for group in groups], network, fixed_shapes=fixed_shapes)
-        least = LEAST_TRACED_PART if self.gradients.traces else LEAST_PART if alone else THRIFTY_PART
-        self.cores, self.parts, reuse = cores, 1, LEAST_REUSE * sum(sizes)
-        if device.type == "cpu" and work >= cores.lanes * max(least, reuse):
-            self.parts = cores.lanes * max(1, work // (cores.lanes * max(MOST_PART * cores.threads, 4 * reuse)))
+        parameters = [group.parameters for group in groups]
+        self.gradients = Gradients(loss, parameters, network, work, cores.threads, fixed_shapes and pure, lowered)
+        least, most = (LEAST_PART if alone else THRIFTY_PART), MOST_PART * cores.threads
+        if self.gradients.compiles:
+            least, most = LEAST_TRACED_PART, MOST_TRACED_PART
+        self.cores, self.pure, self.parts = cores, pure, 1
+        if pure and device.type == "cpu" and work >= cores.lanes * max(least, LEAST_REUSE * sum(sizes)):
+            self.parts = cores.lanes * max(1, work // (cores.lanes * max(most, AMPLE_REUSE * sum(sizes))))
         self.crew: Crew | None = None
         self.history: list[Tensor] = []
 
     def step(self, gather: Callable[[slice], Batch], lengths: Array, learning_rate: float) -> None:
-        """Takes a minibatch of sequences with these `lengths`. `gather` returns the batch for a slice of them.
-
-        The loss must be a mean over rows, so that the mean of the slices' gradients is the gradient of the whole.
-        """
+        """Takes a minibatch of sequences with these `lengths`. `gather` returns the batch for a slice of them."""
         share = self.crew.share(len(lengths)) if self.crew else range(len(lengths))
         count = min(self.parts, len(share))
         parts = [slice(*ends) for ends in pairwise(share.start + len(share) * i // count for i in range(count + 1))]
@@ -91,6 +97,13 @@ class Optimizer(nn.Module):
             weights, gradients, means, squares, [], [self.steps] * len(weights),
             lr=learning_rate, beta1=0.9, beta2=0.999, eps=1e-8, weight_decay=0.0, amsgrad=False, maximize=False,
         )  # fmt: skip
+
+    def step_on_rows(self, batch: Batch, rows: int, learning_rate: float) -> None:
+        """Takes a minibatch that has been gathered whole."""
+        if self.pure:
+            self.step(lambda part: {name: column[part] for name, column in batch.items()}, np.ones(rows), learning_rate)
+        else:
+            self.step(lambda _: batch, np.ones(1), learning_rate)
 
     def statistics(self, absolute: Collection[str] = ()) -> dict[str, float]:
         """Returns the means since the last call. For the `absolute` tags, they are means of each step's size."""

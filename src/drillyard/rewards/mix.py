@@ -1,13 +1,13 @@
 """A behavior's reward signals side by side, as the trailing axis of rewards and values."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import torch
 from torch import nn
 
+from drillyard.carry import Carry
 from drillyard.config import (
     CuriositySettings,
     GailSettings,
@@ -18,10 +18,9 @@ from drillyard.config import (
     plugins,
 )
 from drillyard.errors import ConfigError
-from drillyard.experience.chunk import Carry, Chunk
+from drillyard.experience.chunk import Chunk
 from drillyard.experience.tape import Columns, slices
 from drillyard.graphs.program import as_tensors
-from drillyard.nets.cores import Cores
 from drillyard.nets.optimizer import Optimizer, Weights
 from drillyard.rewards.curiosity import Curiosity
 from drillyard.rewards.gail import Gail
@@ -50,10 +49,6 @@ def _signal(
     return Rnd(spec, settings)
 
 
-def _rows_of(batch: Columns, part: slice) -> Columns:
-    return {name: column[part] for name, column in batch.items()}
-
-
 class Rewards(nn.Module):
     def __init__(
         self,
@@ -62,10 +57,7 @@ class Rewards(nn.Module):
         demonstrations: Mapping[str, Chunk],
         report: Report,
         device: torch.device,
-        cores: Cores,
-        batch_rows: int,
-        *,
-        fixed_shapes: bool,
+        make_optimizer: Callable[..., Optimizer],
     ) -> None:
         super().__init__()
         self.settings, self.report, self.device = settings.active(), report, device
@@ -76,9 +68,8 @@ class Rewards(nn.Module):
                     raise ConfigError(f"A reward signal cannot be called {name!r}. Register it under another name.")
                 signal, optimizer = _signal(name, spec, chosen, demonstrations).to(device), None
                 if free := [parameter for parameter in signal.parameters() if parameter.requires_grad]:
-                    optimizer = Optimizer(
-                        signal.loss, [Weights(free)], signal, cores, batch_rows, fixed_shapes=fixed_shapes
-                    )
+                    pure = not isinstance(chosen, PluginSignalSettings)
+                    optimizer = make_optimizer(signal.loss, [Weights(free)], signal, pure=pure)
                 self.add_module(name, signal)
                 self.add_module(f"{name}_optimizer", optimizer)
                 self.learned[name] = signal, optimizer, chosen.learning_rate
@@ -119,7 +110,8 @@ class Rewards(nn.Module):
         rewards = self.evaluate(columns, chunk.steps)
         episode, first = np.unique(chunk["episode"][chunk.steps], return_index=True)
         totals = self.totals.get(episode) + np.add.reduceat(rewards, first)
-        self.totals.put(episode, totals, chunk.living)
+        self.totals.put(episode, totals)
+        self.totals.keep(np.isin(self.totals.ids, chunk.living))
         ended = np.isin(episode, chunk["episode"][chunk.final[chunk["ended"][chunk.final]]])
         self.report({f"Policy/{title} Reward": totals[ended, index] for index, title in enumerate(self.titles)})
         return rewards
@@ -129,8 +121,7 @@ class Rewards(nn.Module):
         reports = []
         for signal, optimizer, learning_rate in self.learned.values():
             if optimizer:  # A plug-in may be a fixed formula.
-                batch = signal.training_inputs(columns, rows, rng)
-                optimizer.step(partial(_rows_of, batch), np.ones_like(rows), learning_rate)
+                optimizer.step_on_rows(signal.training_inputs(columns, rows, rng), len(rows), learning_rate)
                 reports.append(optimizer.statistics())
                 signal.updated(reports[-1])
         return reports

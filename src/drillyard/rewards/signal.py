@@ -41,7 +41,6 @@ class RewardSignal(nn.Module):
         raise NotImplementedError
 
     def loss(self, batch: Tensors) -> Losses:
-        """A mean over rows, since a large minibatch comes in parts."""
         raise NotImplementedError
 
     def updated(self, statistics: dict[str, float]) -> None:

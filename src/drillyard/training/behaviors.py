@@ -86,3 +86,4 @@ class Behaviors:
     def close(self) -> None:
         for trainer in self.trainers.values():
             trainer.close()
+        self.builder.close()

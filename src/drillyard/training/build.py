@@ -35,6 +35,10 @@ class Builder:
     stopping: threading.Event = field(default_factory=threading.Event)
     bfloat16: bool = False
 
+    def close(self) -> None:
+        """Gives torch its threads back, since the program that trained may go on to use it."""
+        torch.set_num_threads(self.threads)
+
     def trainer(
         self,
         name: str,

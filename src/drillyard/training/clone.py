@@ -77,6 +77,7 @@ def clone(
     builder = Builder(seed, named_devices(settings.torch_settings.device))
     with (
         closing(RunFolder(settings.checkpoint_settings)) as folder,
+        closing(builder),
         closing(builder.trainer(name, demos[0].spec, actor_only(chosen), seen)) as trainer,
     ):
         trainer.export()  # What would fail at the end fails now.

@@ -40,5 +40,5 @@ class Side:
             chosen: Array = (slots.start <= slot) & (slot < slots.stop)
             return chosen
 
-        self.memories.forget(self.memories.agent[gone(self.memories.agent)])
+        self.memories.keep(~gone(self.memories.ids))
         return gone

@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class BehaviorResult:
     steps: int
-    mean_return: float | None  # of the last 100 episodes or two per agent, group reward included
+    mean_return: float | None  # of recent episodes, group reward included
     model: Path
     best_model: Path
     best_score: float | None  # the highest of those means, or with self-play the highest Elo

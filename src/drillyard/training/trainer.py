@@ -50,7 +50,6 @@ class Trainer:
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(int(setup.rng.integers(2**63)))
             self.learner = _learner(setup)
-        self.learner.equip()
         self.rng = fork(setup.rng)
         self.policy = self.new_policy()
         self.acting_weights = self.policy.actor.state_dict(prefix="actor.")  # They change in place.
@@ -199,7 +198,7 @@ class Trainer:
         self.learner.actor.normalizer.follow(self.policy.actor.normalizer)
         self._publish()
         tensors = {name: tensor.to("cpu", copy=True) for name, tensor in self.learner.state_dict().items()}
-        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        if not all(np.isfinite(tensor.numpy()).all() for tensor in tensors.values()):
             raise self.diverged()
         random = [rng.bit_generator.state for rng in (self.rng, self.setup.rng)]
         return {"step": self.step, "learner": tensors, "random": random, "standing": self.standing.state_dict()}

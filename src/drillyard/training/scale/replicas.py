@@ -73,7 +73,7 @@ class Replicas:
             _write(process, pickle.dumps((self.build, own, meeting, rank, size)))
         if not all(cast(IO[bytes], process.stdout).read(1) for process in self.processes):
             raise lost()
-        self.learner.equip(Crew(meeting, 0, size))
+        self.learner.join(Crew(meeting, 0, size))
 
     def close(self) -> None:
         self.tether.cut()
@@ -100,7 +100,7 @@ def work() -> None:
         build, setup, meeting, rank, size = pickle.load(inbox)
         learner = build(replace(setup, stopping=threading.Event()))
         os.write(ready, b"\1")
-        learner.equip(Crew(meeting, rank, size))
+        learner.join(Crew(meeting, rank, size))
         while True:
             state, replay, setup.rng.bit_generator.state, chunk, step = pickle.load(inbox)
             learner.load_state_dict(state, strict=False)
