@@ -132,7 +132,7 @@ class _Surgery:
             where = np.append(places(own, part.own_size), shifted(where, own))
             return weights | {"dense.weight": moved(weights["dense.weight"], where)}
         if isinstance(part, ImageEncoder):
-            key = "convolutions.0.weight" if len(part.convolutions) else "dense.weight"
+            key = "convolutions.0.weight" if part.convolves else "dense.weight"
             by_channel = weights[key].unflatten(1, (before[0], -1))
             return weights | {key: moved(by_channel, where).flatten(1, 2)}
         return weights
