@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 import yaml
 
-from benchmarks.limits import limit
 from benchmarks.options import Options
 from benchmarks.race_scene import RACE
 from benchmarks.running import DRILLYARD, output, scratch
@@ -83,6 +82,11 @@ def against_the_limit(title: str, configs: dict[str, Path], figures: list[str], 
             yield ["Geometric mean", "", "", statistics.geometric_mean(ratios), *[""] * (len(columns) - 4)]
 
     return Table(title, columns, rows())
+
+
+def limit(config: Path) -> float:
+    """In a process of its own: torch in this one would share its pages with the trainer, whose memory is measured."""
+    return float(output(sys.executable, "-m", "benchmarks.limits", config).split()[-1])
 
 
 def write_shapes(folder: Path) -> dict[str, Path]:

@@ -1,8 +1,8 @@
 """The speed of a trainer that only answers, and then does its updates' arithmetic at this processor's peak."""
 
+import sys
 import time
 from contextlib import closing
-from functools import cache
 from itertools import islice
 from pathlib import Path
 from unittest import mock
@@ -26,14 +26,12 @@ def limit(config: Path) -> float:
     return 1 / (answering_seconds(scene_of(config.stem)) + operations(config) / peak())
 
 
-@cache
 def peak() -> float:
     """Floating-point operations a second in a large matrix product, on all cores."""
     matrix = torch.randn(1024, 1024)
     return 2 * 1024**3 / microseconds(lambda: matrix @ matrix) * 1e6
 
 
-@cache
 def answering_seconds(scene: str) -> float:
     """For one decision, which is the first choice that its masks allow."""
 
@@ -88,3 +86,7 @@ def operations(config: Path) -> float:
     ):
         total, steps = map(sum, zip(*counts, strict=True))
     return total / steps
+
+
+if __name__ == "__main__":
+    print(limit(Path(sys.argv[1])))

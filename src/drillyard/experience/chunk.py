@@ -16,7 +16,7 @@ class Sequences:
 
     start: Array  # [sequences] first row
     length: Array  # [sequences]
-    padded_to: int = 0  # If set, every batch has one shape, which tracing needs. Padding repeats the last step.
+    padded_to: int = 0  # If set, all are this long, which tracing needs. Padding repeats the last step.
 
     def __len__(self) -> int:
         return len(self.start)
@@ -43,8 +43,10 @@ class Sequences:
 
         A step's noise then does not depend on how its minibatch is cut up, or on which part is gathered first.
         """
-        own = Sequences(self.length.cumsum() - self.length, self.length, self.padded_to)
         values = rng.standard_normal((self.length.sum(), size), np.float32)
+        if len(values) == len(self) and not self.padded_to:
+            return values.__getitem__
+        own = Sequences(self.length.cumsum() - self.length, self.length, self.padded_to)
         return lambda part: values[own[part].rows]
 
     def padded(self, width: int) -> "Sequences":

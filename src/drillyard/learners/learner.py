@@ -26,6 +26,7 @@ from drillyard.specs import BehaviorSpec
 Item = TypeVar("Item")
 
 LONGEST_TRACED = 32  # steps in a sequence. Beyond this, torch's own LSTM beats one that is unrolled.
+PADDED_LENGTHS = 8  # Each is compiled when it first comes up.
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,11 @@ class Learner(nn.Module):
         )
 
     def shaped(self, sequences: Sequences, optimizer: Optimizer) -> Sequences:
-        """Pads them for an optimizer that compiles. Torch itself does better without padding."""
-        return sequences.padded(self.sequence_length) if self.recurrent and optimizer.gradients.compiles else sequences
+        """Pads them for an optimizer that compiles, to one of a few lengths. Torch itself does better without."""
+        if not (self.recurrent and optimizer.gradients.compiles):
+            return sequences
+        grain = -(-self.sequence_length // PADDED_LENGTHS)
+        return sequences.padded(min(grain * -(-int(sequences.length.max()) // grain), self.sequence_length))
 
     def learn(self, chunk: Chunk, step: int) -> None:
         """Returns when the actor has learned from the chunk. Work that acting does not wait for may go on."""

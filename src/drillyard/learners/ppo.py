@@ -147,8 +147,10 @@ class Ppo(Learner):
         batches = self.epochs(sequences)
         critic_batches = self.critic_batches(chunk, sequences, batches)
         rest = partial(self._train_the_rest, columns, raw, critic_batches, rate, constants, fork(setup.rng))
-        # The game waits only for the actor, so one that can use both lanes goes first. A crew must keep to one order.
-        if self.actor_optimizer.parts == 1 and not self.crew:
+        # The game waits only for the actor, which goes first if both it and the critic can use two lanes. A crew must
+        # keep to one order.
+        in_halves = self.actor_optimizer.parts > 1 and (self.shared or self.critic_optimizer.parts > 1)
+        if not in_halves and not self.crew:
             self.cores.start(rest)
         actor_rate = rate * float(self.pace.factor) if self.pace else rate
         self._train_actor(columns, batches, actor_rate, constants)

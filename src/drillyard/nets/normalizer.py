@@ -26,7 +26,7 @@ class RunningScale(nn.Module):
         self.register_buffer("variance", torch.ones(size))
 
     def forward(self, x: Tensor) -> Tensor:
-        return ((x - self.mean) / self.variance.sqrt()).clamp(-5, 5)
+        return (x - self.mean).div_(self.variance.sqrt()).clamp_(-5, 5)  # In place, since x can be a whole chunk.
 
     def update(self, x: Array) -> None:
         """Merges the moments of new rows into the old ones (Chan et al. 1979)."""

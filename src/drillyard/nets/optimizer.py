@@ -1,7 +1,9 @@
 """Gradient steps: Adam over flat weights, on minibatches that devices and lanes share."""
 
 from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cache
 from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 import torch
@@ -13,6 +15,8 @@ from drillyard.nets.crew import Crew
 from drillyard.nets.gradients import Batch, Gradients, Losses
 from drillyard.nets.layers import row_work
 from drillyard.steps import Array
+
+Weighed: TypeAlias = tuple[list[Tensor], int]  # gradients and statistics, and the number of rows that they are from
 
 # In multiply-adds of a forward pass. Each part has a fixed cost, which is far lower in ONNX Runtime than in torch.
 LEAST_TRACED_PART, LEAST_PART = 8_000_000, 30_000_000  # From here on, two lanes are done sooner than one.
@@ -79,14 +83,11 @@ class Optimizer(nn.Module):
     def step(self, gather: Callable[[slice], Batch], lengths: Array, learning_rate: float) -> None:
         """Takes a minibatch of sequences with these `lengths`. `gather` returns the batch for a slice of them."""
         share = self.crew.share(len(lengths)) if self.crew else range(len(lengths))
-        count = min(self.parts, len(share))
-        parts = [slice(*ends) for ends in pairwise(share.start + len(share) * i // count for i in range(count + 1))]
-        lanes = [parts[: count // 2], parts[count // 2 :]] if count > 1 else [parts]
 
-        def lane(own: list[slice]) -> tuple[list[Tensor], int]:
-            return _weighted_mean((self.gradients(gather(part)), int(lengths[part].sum())) for part in own)
+        def lane(parts: list[slice]) -> Weighed:
+            return _weighted_mean((self.gradients(gather(part)), int(lengths[part].sum())) for part in parts)
 
-        results, rows = _weighted_mean(self.cores.map(lane, lanes))
+        results, rows = _weighted_mean(self.cores.map(lane, _lanes(share, self.parts)))
         # The statistics are averaged too, since some of them steer later updates.
         *gradients, statistics = self.crew.average(results, rows) if self.crew else results
         self.history.append(statistics)
@@ -112,7 +113,15 @@ class Optimizer(nn.Module):
         return {tag: float((np.abs(values) if tag in absolute else values).mean()) for tag, values in steps}
 
 
-def _weighted_mean(terms: Iterable[tuple[list[Tensor], int]]) -> tuple[list[Tensor], int]:
+@cache
+def _lanes(share: range, parts: int) -> list[list[slice]]:
+    """Cuts the sequences into nearly equal parts, and gives half of those to each lane."""
+    parts = min(parts, len(share))
+    cut = [slice(*ends) for ends in pairwise(share.start + len(share) * i // parts for i in range(parts + 1))]
+    return [cut[: parts // 2], cut[parts // 2 :]] if parts > 1 else [cut]
+
+
+def _weighted_mean(terms: Iterable[Weighed]) -> Weighed:
     """Returns the mean, which takes the place of the first term, and the sum of the weights."""
     means, total = next(terms := iter(terms))
     for tensors, weight in terms:
