@@ -41,6 +41,8 @@ def decisions_to_target(case: str, config: dict[str, Any], seed: int, limit: int
         mock.patch.object(scenes, "png", lambda image: image.transpose(2, 0, 1)),
         trained(config, seed) as run,
     ):
+        if run.interrupted and not scene.finished:  # It was Ctrl-C.
+            raise KeyboardInterrupt
         return min(scene.decisions, limit) if run.interrupted else limit
 
 
@@ -57,7 +59,7 @@ class RaceScene:
             )
             for behavior in self.scene.behaviors
         }
-        self.decisions = 0
+        self.decisions, self.finished = 0, False
         self.running, self.recent = defaultdict(float), deque(maxlen=self.scene.window)
 
     def send(self, reply):
@@ -73,9 +75,9 @@ class RaceScene:
             exchange = self.game.send({key: (a.continuous, a.discrete) for key, a in actions.items()})
         steps = {key: [self.steps(key, rows) for rows in parts if len(rows.ids)] for key, parts in exchange.items()}
         window = self.scene.window
-        if (
-            len(self.recent) == window and sum(self.recent) >= self.scene.target * window
-        ) or self.decisions > self.limit:
+        reached = len(self.recent) == window and sum(self.recent) >= self.scene.target * window
+        self.finished = reached or self.decisions > self.limit
+        if self.finished:
             raise KeyboardInterrupt
         return Exchange({key: Steps.join(parts) for key, parts in steps.items() if parts})
 
