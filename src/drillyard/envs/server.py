@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -25,7 +26,8 @@ _OPTIONS = [
     ("grpc.keepalive_time_ms", 2**31 - 1),
     ("grpc.http2.bdp_probe", 0),
     # Those pings would also have widened the window of 64 KiB, beyond which a message takes a second round trip.
-    ("grpc.http2.lookahead_bytes", 16 << 20),
+    # Not on Windows: under Wine, a gRPC client aborts on the large writes that a wider one lets it make.
+    *[("grpc.http2.lookahead_bytes", 16 << 20)] * (sys.platform != "win32"),
     ("grpc.enable_channelz", 0),
 ]
 
